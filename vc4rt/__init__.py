@@ -1,0 +1,1 @@
+"""An OpenCL 1.2 runtime for the VideoCore IV."""

@@ -1,0 +1,1 @@
+"""OpenCL C, LLVM IR and SPIR-V to QPU code."""

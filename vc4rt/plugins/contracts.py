@@ -1,0 +1,147 @@
+"""The values that cross between the runtime and a backend.
+
+Everything here is synchronous and knows nothing of trio. The runtime checks arguments before a
+backend sees them. A backend reports a failure by raising `vc4rt.Error`. The runtime advances one
+job at a time, but may allocate, free, copy and build from other threads meanwhile.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vc4rt.qpu.signature import BinaryType, Signature
+
+Bytes = NDArray[np.uint8]  # one-dimensional and contiguous
+
+
+class Device(Protocol):
+    """An open device. It belongs to one context and comes back in that context's hook calls."""
+
+    def close(self) -> None:
+        """Give back everything, memory and programs that were not freed included."""
+
+
+class Memory(Protocol):
+    """One allocation. It starts as zeros, so that it never shows an earlier owner's data."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def address(self) -> int | None:
+        """The address that device code uses, if the device has such a thing."""
+
+    def read(self, offset: int, into: Bytes) -> None: ...
+
+    def write(self, offset: int, data: Bytes) -> None: ...
+
+    def view(self) -> Bytes | None:
+        """The bytes in place if the host shares them. Touching the view never crashes, ever."""
+
+    def free(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Span:
+    """A buffer or sub-buffer, as part of an allocation."""
+
+    memory: Memory
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class ProgramInput:
+    """``source`` is OpenCL C in UTF-8, LLVM IR or SPIR-V; ``il`` is the last two only."""
+
+    form: Literal["source", "il", "binary"]
+    data: bytes
+    name: str = "program.cl"  # for diagnostics
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    """A build or a compile has one input; a link has the binaries of objects and libraries."""
+
+    step: Literal["build", "compile", "link"]
+    inputs: tuple[ProgramInput, ...]
+    options: str = ""
+    headers: Mapping[str, bytes] = field(default_factory=dict)
+    cancelled: threading.Event = field(default_factory=threading.Event)  # set: give up soon
+
+
+class BuiltProgram(Protocol):
+    @property
+    def binary(self) -> bytes: ...
+
+    @property
+    def binary_type(self) -> BinaryType: ...
+
+    @property
+    def log(self) -> str: ...
+
+    @property
+    def kernels(self) -> Mapping[str, Signature]:
+        """By name, in source order. Empty unless this is an executable."""
+
+    def free(self) -> None: ...
+
+
+# A value's bytes, a buffer, the bytes wanted for a __local pointer, or a null pointer.
+Argument = bytes | Span | int | None
+
+
+@dataclass(frozen=True)
+class KernelLaunch:
+    """The sizes and the offset have one entry for each dimension."""
+
+    program: BuiltProgram
+    kernel: str
+    arguments: tuple[Argument, ...]
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None
+    global_offset: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class CodeLaunch:
+    """Hand-written QPU code, run once for each list of uniforms. It may touch only ``spans``."""
+
+    code: bytes
+    uniforms: tuple[tuple[int, ...], ...]
+    spans: tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What a launch did. A figure is None where the backend cannot tell."""
+
+    instructions: int | None = None  # on all QPUs, nops included
+    estimated_seconds: float | None = None  # on a real VideoCore IV, by the timing model
+
+
+class Job(Protocol):
+    """A launch in progress. Making one is quick; all the work happens in `advance`."""
+
+    @property
+    def quick(self) -> bool:
+        """Whether the next `advance` keeps to even a tiny budget, and so may run on the loop."""
+
+    def advance(self, seconds: float) -> bool:
+        """Run one slice of about this length, and return whether the launch has ended."""
+
+    @property
+    def counters(self) -> Counters: ...
+
+    @property
+    def output(self) -> str:
+        """What the kernel has printed."""
+
+    def close(self) -> None:
+        """Called once, between slices, whether the launch ended, failed or is being given up."""

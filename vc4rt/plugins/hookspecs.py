@@ -1,0 +1,77 @@
+"""Every hook that a plugin may implement.
+
+An entry point in the group ``vc4rt`` names a class that takes no required arguments. A *backend*
+implements `vc4rt_open_device`; any other plugin is an *add-on*. Each context has a plugin manager
+of its own, with exactly one backend and the add-ons that were asked for. Add-ons answer first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import pluggy
+
+from vc4rt.plugins.contracts import (
+    BuildRequest,
+    BuiltProgram,
+    CodeLaunch,
+    Device,
+    Job,
+    KernelLaunch,
+    Memory,
+    ProgramInput,
+)
+from vc4rt.profiles import Profile
+from vc4rt.qpu.signature import BinaryType
+
+hookspec = pluggy.HookspecMarker("vc4rt")
+hookimpl = pluggy.HookimplMarker("vc4rt")
+
+
+@hookspec(firstresult=True)
+def vc4rt_describe_device(profile: Profile) -> Mapping[str, object] | None:
+    """Answer the device queries, keyed by name without ``CL_DEVICE_``, and claim no hardware.
+
+    Values are Python's: int (bit fields and enumerations too), bool, str or a tuple of int.
+    Raise `vc4rt.Error` with the cause and its cure if this machine cannot run the backend.
+    """
+
+
+@hookspec(firstresult=True)
+def vc4rt_open_device(profile: Profile) -> Device | None:
+    """Open the device for one context. May block."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_allocate(device: Device, size: int) -> Memory | None:
+    """Take device memory. If there is too little, say how much was asked for and is free."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_identify(device: Device, program: ProgramInput) -> BinaryType | None:
+    """Check a binary or IL without building it: INVALID_BINARY or INVALID_VALUE if malformed."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_build(device: Device, request: BuildRequest) -> BuiltProgram | None:
+    """Build, compile or link, off the loop. A fault in the program is a `vc4rt.BuildError`."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_launch(device: Device, launch: KernelLaunch) -> Job | None:
+    """Prepare a kernel's launch. Runs on the loop, so it must not block."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_launch_code(device: Device, launch: CodeLaunch) -> Job | None:
+    """Prepare a launch of hand-written QPU code. Only VideoCore backends implement this."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_temperature() -> float | None:
+    """Return the die temperature in degrees Celsius, or None to pass."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_query(name: str) -> object | None:
+    """Answer a device query that the description lacks, such as a vendor's, or None to pass."""

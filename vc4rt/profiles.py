@@ -1,0 +1,19 @@
+"""The tables of limits that a context reports and enforces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    max_work_group_size: int
+    int64: bool
+    printf: bool
+    out_of_order: bool  # if not, the queue flag is accepted and commands still run in order
+
+
+DEFAULT = Profile("default", max_work_group_size=256, int64=True, printf=True, out_of_order=True)
+VC4CL = Profile("vc4cl", max_work_group_size=12, int64=False, printf=False, out_of_order=False)
+PROFILES = {profile.name: profile for profile in (DEFAULT, VC4CL)}

@@ -1,0 +1,1 @@
+"""The QPU instruction set, its binary formats and its launch layout."""

@@ -1,0 +1,65 @@
+"""A compiled program: what the compiler makes, a binary stores and a launch reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from vc4rt.qpu.signature import Signature
+
+
+class Uniform(StrEnum):
+    """What a word of a QPU's uniform stream holds. Those marked (d) take a dimension.
+
+    A launch is cut into *units*, laid out in three dimensions: work-groups for a cooperative
+    kernel, and otherwise runs of 16 work-items along dimension 0. Of ``n`` QPUs, each takes every
+    ``n``-th unit, counting with dimension 0 fastest.
+    """
+
+    ARGUMENT = "argument"  # takes the index of a word among all the arguments' words
+    WORK_DIM = "work_dim"
+    GLOBAL_SIZE = "global_size"  # (d)
+    GLOBAL_OFFSET = "global_offset"  # (d)
+    LOCAL_SIZE = "local_size"  # (d)
+    NUM_GROUPS = "num_groups"  # (d)
+    LOCAL_RECIPROCAL = "local_reciprocal"  # (d) 65536 / local size, rounded up
+    GROUP_ITEMS = "group_items"  # work-items in a group
+    UNIT_COUNT = "unit_count"  # units for this QPU, at least 1
+    UNIT_FIRST = "unit_first"  # (d) position of this QPU's first unit
+    UNIT_STEP = "unit_step"  # (d) digit of n, in the mixed radix of the extents
+    UNIT_EXTENT = "unit_extent"  # (d) units along the dimension
+    QPU_INDEX = "qpu_index"  # 0 to n - 1
+    QPU_COUNT = "qpu_count"  # n
+    DATA = "data"  # address of the program's constant data
+    LOCAL = "local"  # address of this QPU's __local variables
+    FRAMES = "frames"  # address of this QPU's frames
+    PRINTF = "printf"  # address of the printf buffer
+    STREAM = "stream"  # address of this stream's first word
+
+
+@dataclass(frozen=True)
+class Code:
+    """Position-independent machine code for one kernel, entered at its first instruction."""
+
+    instructions: bytes
+    uniforms: tuple[tuple[Uniform, int], ...]
+    frame_bytes: int  # of private memory, spills and saved registers, for 16 work-items
+    lines: tuple[int, ...] = ()  # the source line of each instruction, 0 where there is none
+
+
+@dataclass(frozen=True)
+class Kernel:
+    signature: Signature
+    code: Code
+    aliased_code: Code | None = None  # runs instead when a written buffer overlaps another
+    cooperative: bool = False  # uses barriers or local memory, so a group stays on one QPU
+    local_in_vpm: bool = False  # a local address may be a byte offset into the VPM
+    uses_atomics: bool = False  # so its QPUs depend on the mutex for more than the DMA engines
+    uses_printf: bool = False
+
+
+@dataclass(frozen=True)
+class Executable:
+    kernels: tuple[Kernel, ...]
+    data: bytes = b""  # __constant variables and strings
+    relocations: tuple[int, ...] = ()  # offsets of the words in data that need its address added

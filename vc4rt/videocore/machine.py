@@ -1,0 +1,61 @@
+"""The primitives that a VideoCore IV, real or simulated, offers to the code above it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from vc4rt.plugins.contracts import Counters, Memory
+
+
+class Region(NamedTuple):
+    """Memory that a dispatch may touch.
+
+    A simulator holds stores to the byte, TMU loads to the word and DMA loads to the 64-byte line.
+    """
+
+    address: int
+    size: int
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One start of up to 12 QPUs on the same code, which is already in device memory."""
+
+    code: bytes
+    code_address: int
+    uniforms_addresses: tuple[int, ...]  # one for each QPU
+    regions: tuple[Region, ...]  # the uniforms among them
+    # Our compiler promises that these QPUs pass nothing to each other through the VPM, and meet
+    # on a semaphore only to end. A simulator may then give each a VPM of its own.
+    independent: bool = False
+    # With `independent`: the mutex also guards read-modify-write of memory, so it must be real.
+    atomics: bool = True
+
+
+class Execution(Protocol):
+    """A dispatch in progress. A fault is a `vc4rt.Error` that names the cause and the address."""
+
+    @property
+    def quick(self) -> bool:
+        """Whether the next `advance` keeps to even a tiny budget."""
+
+    def advance(self, seconds: float) -> bool:
+        """Return whether all QPUs have ended. Only a preemptible machine returns before that."""
+
+    @property
+    def counters(self) -> Counters: ...
+
+
+class Machine(Protocol):
+    @property
+    def preemptible(self) -> bool:
+        """Whether an execution can pause. If not, the caller must keep each dispatch short."""
+
+    def allocate(self, size: int) -> Memory:
+        """Return zeroed memory, aligned to 128 bytes and padded to a multiple of that."""
+
+    def start(self, dispatch: Dispatch) -> Execution: ...
+
+    def close(self) -> None: ...
