@@ -1,0 +1,135 @@
+"""How an NDRange of one of our kernels is shared among the QPUs, and what each is told."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from vc4rt.qpu.executable import Code, Kernel, Uniform
+from vc4rt.qpu.isa import LANES, QPUS, VPM_ROWS
+
+ROW_BYTES = 4 * LANES
+PRINTF_BYTES = 1 << 20
+# The first rows of the VPM carry every DMA, and belong to whoever holds the mutex.
+STAGING_ROWS = 16
+# A stream's address is also where idle lanes load from, at up to this distance.
+IDLE_LOAD_BYTES = 256
+LOCAL_ALIGNMENT = 64
+
+Sizes = tuple[int, int, int]
+
+
+class Layout:
+    """One launch's units and workspace: uniform streams, then local memory, then frames.
+
+    ``local_arguments`` maps the index of each ``__local`` pointer's word, among the arguments'
+    words, to the bytes it asks for. A value takes whole little-endian words, padded with zeros.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        code: Code,
+        global_size: Sequence[int],
+        local_size: Sequence[int] | None,
+        global_offset: Sequence[int],
+        local_arguments: dict[int, int],
+    ) -> None:
+        self._code = code
+        items = _padded(global_size, 1)
+        group = _padded(local_size, 1) if local_size else _chosen_group(kernel, items)
+        groups = (items[0] // group[0], items[1] // group[1], items[2] // group[2])
+        self._extent = groups if kernel.cooperative else (-(-items[0] // LANES), *items[1:])
+        self.units = math.prod(self._extent)
+
+        self._local_offsets: dict[int, int] = {}
+        self._local_bytes = _aligned(kernel.signature.local_bytes, LOCAL_ALIGNMENT)
+        for word, size in local_arguments.items():
+            self._local_offsets[word] = self._local_bytes
+            self._local_bytes += _aligned(size, LOCAL_ALIGNMENT)
+        # Even two QPUs with local memory in the VPM beat twelve that queue for the DMA engines.
+        vpm_qpus = (VPM_ROWS - STAGING_ROWS) * ROW_BYTES // max(self._local_bytes, 1)
+        self._in_vpm = kernel.local_in_vpm and vpm_qpus >= 2
+        self.qpus = min(QPUS, self.units, vpm_qpus if self._in_vpm else QPUS)
+
+        # A group's work-items run 16 at a time, each 16 with a frame, beside one for them all.
+        frames = 1 + -(-math.prod(group) // LANES) if kernel.cooperative else 1
+        self._frame_bytes = frames * code.frame_bytes
+        self.stream_bytes = _aligned(max(4 * len(code.uniforms) + 8, IDLE_LOAD_BYTES), 128)
+        self._locals_at = self.qpus * self.stream_bytes
+        self._frames_at = self._locals_at + (0 if self._in_vpm else self.qpus * self._local_bytes)
+        self.workspace_bytes = self._frames_at + self.qpus * self._frame_bytes
+
+        self._fixed: dict[Uniform, Sequence[int]] = {
+            Uniform.WORK_DIM: (len(global_size),),
+            Uniform.GLOBAL_SIZE: items,
+            Uniform.GLOBAL_OFFSET: _padded(global_offset, 0),
+            Uniform.LOCAL_SIZE: group,
+            Uniform.NUM_GROUPS: groups,
+            Uniform.LOCAL_RECIPROCAL: [-(-65536 // size) for size in group],
+            Uniform.GROUP_ITEMS: (math.prod(group),),
+            Uniform.UNIT_EXTENT: self._extent,
+        }
+
+    def streams(
+        self,
+        units: range,
+        arguments: Sequence[int],
+        workspace: int,
+        data: int,
+        printf: int,
+    ) -> list[list[int]]:
+        """Return the uniforms of each QPU that runs ``units``, fewer than 2**31 of them.
+
+        Stream ``i`` belongs at ``workspace + i * stream_bytes``. The last three parameters are
+        addresses.
+        """
+        qpus = min(self.qpus, len(units))
+        words = list(arguments)
+        values = self._fixed | {
+            Uniform.ARGUMENT: words,
+            Uniform.UNIT_STEP: self._position(qpus),
+            Uniform.QPU_COUNT: (qpus,),
+            Uniform.DATA: (data,),
+            Uniform.PRINTF: (printf,),
+        }
+        locals_at = STAGING_ROWS * ROW_BYTES if self._in_vpm else workspace + self._locals_at
+        streams = []
+        for qpu in range(qpus):
+            local = locals_at + qpu * self._local_bytes
+            for word, offset in self._local_offsets.items():
+                words[word] = local + offset
+            values[Uniform.UNIT_COUNT] = (len(units[qpu::qpus]),)
+            values[Uniform.UNIT_FIRST] = self._position(units[qpu])
+            values[Uniform.QPU_INDEX] = (qpu,)
+            values[Uniform.LOCAL] = (local,)
+            values[Uniform.FRAMES] = (workspace + self._frames_at + qpu * self._frame_bytes,)
+            values[Uniform.STREAM] = (workspace + qpu * self.stream_bytes,)
+            streams.append([values[kind][index] for kind, index in self._code.uniforms])
+        return streams
+
+    def _position(self, unit: int) -> Sizes:
+        rest, x = divmod(unit, self._extent[0])
+        z, y = divmod(rest, self._extent[1])
+        return x, y, z
+
+
+def _chosen_group(kernel: Kernel, items: Sizes) -> Sizes:
+    """Choose a group that fits the lanes of one QPU, where barriers cost nothing."""
+    if kernel.signature.required_work_group_size:
+        return kernel.signature.required_work_group_size
+    room = min(LANES, kernel.signature.max_work_group_size)
+    group = []
+    for size in items:
+        group.append(next(n for n in range(room, 0, -1) if size % n == 0))
+        room //= group[-1]
+    return _padded(group, 1)
+
+
+def _padded(sizes: Sequence[int], filler: int) -> Sizes:
+    x, y, z, *_ = (*sizes, filler, filler, filler)
+    return x, y, z
+
+
+def _aligned(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment
