@@ -1,0 +1,108 @@
+// What every OpenCL C program starts with. clang itself declares the built-in functions.
+#pragma clang system_header
+
+#define __EMBEDDED_PROFILE__ 1
+#define __OPENCL_VERSION__ 120
+#define __ROUNDING_MODE__ rtz
+#define NULL ((void *)0)
+
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef __INTPTR_TYPE__ intptr_t;
+typedef __UINTPTR_TYPE__ uintptr_t;
+
+#define __VC4_VECTORS(T) \
+    typedef T T##2 __attribute__((ext_vector_type(2))); \
+    typedef T T##3 __attribute__((ext_vector_type(3))); \
+    typedef T T##4 __attribute__((ext_vector_type(4))); \
+    typedef T T##8 __attribute__((ext_vector_type(8))); \
+    typedef T T##16 __attribute__((ext_vector_type(16)));
+__VC4_VECTORS(char) __VC4_VECTORS(uchar) __VC4_VECTORS(short) __VC4_VECTORS(ushort)
+__VC4_VECTORS(int) __VC4_VECTORS(uint) __VC4_VECTORS(long) __VC4_VECTORS(ulong)
+__VC4_VECTORS(float)
+#undef __VC4_VECTORS
+
+typedef uint cl_mem_fence_flags;
+#define CLK_LOCAL_MEM_FENCE 1
+#define CLK_GLOBAL_MEM_FENCE 2
+
+#define __kernel_exec(X, T) \
+    __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))
+#define kernel_exec(X, T) __kernel_exec(X, T)
+
+int printf(__constant const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define CHAR_BIT 8
+#define SCHAR_MAX 127
+#define SCHAR_MIN (-127 - 1)
+#define CHAR_MAX SCHAR_MAX
+#define CHAR_MIN SCHAR_MIN
+#define UCHAR_MAX 255
+#define SHRT_MAX 32767
+#define SHRT_MIN (-32767 - 1)
+#define USHRT_MAX 65535
+#define INT_MAX 2147483647
+#define INT_MIN (-2147483647 - 1)
+#define UINT_MAX 0xffffffff
+#define LONG_MAX 0x7fffffffffffffffL
+#define LONG_MIN (-0x7fffffffffffffffL - 1)
+#define ULONG_MAX 0xffffffffffffffffUL
+
+#define FLT_DIG 6
+#define FLT_MANT_DIG 24
+#define FLT_MAX_10_EXP +38
+#define FLT_MAX_EXP +128
+#define FLT_MIN_10_EXP -37
+#define FLT_MIN_EXP -125
+#define FLT_RADIX 2
+#define FLT_MAX 0x1.fffffep127f
+#define FLT_MIN 0x1.0p-126f
+#define FLT_EPSILON 0x1.0p-23f
+#define MAXFLOAT FLT_MAX
+#define HUGE_VALF (__builtin_huge_valf())
+#define HUGE_VAL HUGE_VALF
+#define INFINITY (__builtin_inff())
+#define NAN (__builtin_nanf(""))
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MAX
+
+// Only devices with double must have the names without _F, but many kernels use them regardless.
+#define M_E_F 2.718281828459045f
+#define M_E M_E_F
+#define M_LOG2E_F 1.4426950408889634f
+#define M_LOG2E M_LOG2E_F
+#define M_LOG10E_F 0.4342944819032518f
+#define M_LOG10E M_LOG10E_F
+#define M_LN2_F 0.6931471805599453f
+#define M_LN2 M_LN2_F
+#define M_LN10_F 2.302585092994046f
+#define M_LN10 M_LN10_F
+#define M_PI_F 3.141592653589793f
+#define M_PI M_PI_F
+#define M_PI_2_F 1.5707963267948966f
+#define M_PI_2 M_PI_2_F
+#define M_PI_4_F 0.7853981633974483f
+#define M_PI_4 M_PI_4_F
+#define M_1_PI_F 0.3183098861837907f
+#define M_1_PI M_1_PI_F
+#define M_2_PI_F 0.6366197723675814f
+#define M_2_PI M_2_PI_F
+#define M_2_SQRTPI_F 1.1283791670955126f
+#define M_2_SQRTPI M_2_SQRTPI_F
+#define M_SQRT2_F 1.4142135623730951f
+#define M_SQRT2 M_SQRT2_F
+#define M_SQRT1_2_F 0.7071067811865476f
+#define M_SQRT1_2 M_SQRT1_2_F
+
+// What the device lacks is an error wherever it is named.
+#define image1d_t _Pragma("GCC error \"images are not supported by this device\"") image1d_t
+#define image1d_array_t _Pragma("GCC error \"images are not supported by this device\"") image1d_array_t
+#define image1d_buffer_t _Pragma("GCC error \"images are not supported by this device\"") image1d_buffer_t
+#define image2d_t _Pragma("GCC error \"images are not supported by this device\"") image2d_t
+#define image2d_array_t _Pragma("GCC error \"images are not supported by this device\"") image2d_array_t
+#define image3d_t _Pragma("GCC error \"images are not supported by this device\"") image3d_t
+#define sampler_t _Pragma("GCC error \"samplers are not supported by this device\"") sampler_t
