@@ -1,0 +1,70 @@
+"""The hooks of a VideoCore IV backend, written once over a `Machine`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from vc4rt import compiler
+from vc4rt.plugins.contracts import (
+    BuildRequest,
+    CodeLaunch,
+    Job,
+    KernelLaunch,
+    Memory,
+    ProgramInput,
+)
+from vc4rt.plugins.hookspecs import hookimpl
+from vc4rt.profiles import Profile
+from vc4rt.qpu import binary
+from vc4rt.qpu.signature import BinaryType
+from vc4rt.videocore.description import Chip, describe
+from vc4rt.videocore.device import VideoCoreDevice
+from vc4rt.videocore.jobs import CodeJob, KernelJob
+from vc4rt.videocore.machine import Machine
+from vc4rt.videocore.program import Program, binary_type, read
+
+
+class VideoCoreBackend(ABC):
+    @abstractmethod
+    def chip(self) -> Chip:
+        """Describe the chip without claiming it, or raise `vc4rt.Error` if there is none."""
+
+    @abstractmethod
+    def open_machine(self) -> Machine:
+        """Return a machine for one context."""
+
+    @hookimpl
+    def vc4rt_describe_device(self, profile: Profile) -> dict[str, object]:
+        return describe(self.chip(), profile)
+
+    @hookimpl
+    def vc4rt_open_device(self, profile: Profile) -> VideoCoreDevice:
+        return VideoCoreDevice(self.open_machine(), profile)
+
+    @hookimpl
+    def vc4rt_allocate(self, device: VideoCoreDevice, size: int) -> Memory:
+        return device.machine.allocate(size)
+
+    @hookimpl
+    def vc4rt_identify(self, device: VideoCoreDevice, program: ProgramInput) -> BinaryType:
+        contents = read(program.data) if program.form == "binary" else None
+        return compiler.identify(program) if contents is None else binary_type(contents)
+
+    @hookimpl
+    def vc4rt_build(self, device: VideoCoreDevice, request: BuildRequest) -> Program:
+        if request.step == "build" and request.inputs[0].form == "binary":
+            data = request.inputs[0].data
+            contents = read(data)
+            if contents is not None and not isinstance(contents, binary.Bitcode):
+                return Program(device, data, contents, log="")
+        output = compiler.build(request, device.profile)
+        return Program(device, output.binary, binary.load(output.binary), output.log)
+
+    @hookimpl
+    def vc4rt_launch(self, device: VideoCoreDevice, launch: KernelLaunch) -> Job:
+        assert isinstance(launch.program, Program)
+        return KernelJob(device, launch.kernel, launch.program.loaded[launch.kernel].call(launch))
+
+    @hookimpl
+    def vc4rt_launch_code(self, device: VideoCoreDevice, launch: CodeLaunch) -> Job:
+        return CodeJob(device, launch)

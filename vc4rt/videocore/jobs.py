@@ -1,0 +1,186 @@
+"""Launches in progress: each is a row of dispatches on the machine."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from vc4rt.errors import DeviceLostError, Error
+from vc4rt.plugins.contracts import CodeLaunch, Counters, Memory
+from vc4rt.qpu.launch import PRINTF_BYTES
+from vc4rt.videocore.allocator import align
+from vc4rt.videocore.device import SMALL_WORKSPACE_BYTES, VideoCoreDevice, address_of
+from vc4rt.videocore.kernels import Call, region_of
+from vc4rt.videocore.machine import Dispatch, Execution, Region
+from vc4rt.videocore.pacing import next_rounds
+
+_PREFETCH_BYTES = 8  # a QPU reads two uniforms ahead
+
+
+class _Job(ABC):
+    """Runs ``units`` of work, in as few dispatches as the machine can safely take."""
+
+    def __init__(self, device: VideoCoreDevice, name: str, units: int, light: bool) -> None:
+        self._device = device
+        self._name = name
+        self._units = units
+        self._light = light  # a dispatch is cheap to prepare and to finish
+        self._started = 0  # units
+        self._rounds = None if device.machine.preemptible else 1
+        self._running: Execution | None = None
+        self._latest: Execution | None = None
+        self._earlier: Counters | None = None
+        self._workspace: Memory | None = None
+
+    @abstractmethod
+    def _dispatch(self, first: int, rounds: int | None) -> tuple[Dispatch, int]:
+        """Prepare some units from ``first`` on, at most ``rounds`` for each QPU. Say how many."""
+
+    @property
+    def quick(self) -> bool:
+        if not self._light or self._rounds:
+            return False
+        try:
+            return (self._running or self._start()).quick
+        except Error:
+            return True  # advance meets the same error at once, and reports it
+
+    def advance(self, seconds: float) -> bool:
+        begun = now = time.perf_counter()
+        deadline = begun + seconds
+        try:
+            while (self._running or self._start()).advance(deadline - now):
+                self._running = None
+                if self._started == self._units:
+                    return True
+                begun, now = now, time.perf_counter()
+                if self._rounds:
+                    self._rounds = next_rounds(self._rounds, now - begun, seconds)
+                if now >= deadline:
+                    break
+        except Error as error:
+            kind = DeviceLostError if isinstance(error, DeviceLostError) else Error
+            raise kind(error.code, f"{self._name}: {error.message}") from error.__cause__
+        return False
+
+    def _start(self) -> Execution:
+        dispatch, units = self._dispatch(self._started, self._rounds)
+        execution = self._device.machine.start(dispatch)
+        if self._latest is not None:
+            self._earlier = self.counters
+        self._running = self._latest = execution
+        self._started += units
+        return execution
+
+    @property
+    def counters(self) -> Counters:
+        latest = Counters() if self._latest is None else self._latest.counters
+        return latest if self._earlier is None else _sum(self._earlier, latest)
+
+    @property
+    def output(self) -> str:
+        return ""
+
+    def close(self) -> None:
+        if self._workspace is not None:
+            self._device.give_back(self._workspace)
+            self._workspace = None
+
+
+class KernelJob(_Job):
+    def __init__(self, device: VideoCoreDevice, name: str, call: Call) -> None:
+        plan = call.plan
+        light = plan.layout.workspace_bytes <= SMALL_WORKSPACE_BYTES and not plan.prints
+        super().__init__(device, f"kernel {name}", plan.layout.units, light)
+        self._call = call
+        self._printed: Memory | None = None
+        self._output = ""
+
+    def _dispatch(self, first: int, rounds: int | None) -> tuple[Dispatch, int]:
+        call, plan = self._call, self._call.plan
+        workspace = self._workspace or self._set_up()
+        count = min(self._units - first, plan.most_units)
+        if rounds:
+            count = min(count, rounds * plan.layout.qpus)
+        printed = address_of(self._printed) if self._printed else 0
+        units = range(first, first + count)
+        table = plan.table(units, len(call.arguments) // 4, address_of(workspace), printed)
+        workspace.write(0, table.fill(call.arguments))
+        regions = tuple(call.regions)
+        flags = (plan.independent, plan.atomics)
+        return Dispatch(plan.code, plan.code_address, table.addresses, regions, *flags), count
+
+    def _set_up(self) -> Memory:
+        call = self._call
+        if call.plan.prints and self._printed is None:
+            self._printed = self._device.borrow(PRINTF_BYTES)  # too large to be a used one
+            call.regions.append(Region(address_of(self._printed), PRINTF_BYTES, True))
+        size = call.plan.layout.workspace_bytes
+        workspace = self._workspace = self._device.borrow(size)
+        call.regions.append(Region(address_of(workspace), size, True))
+        for offset, contents in call.contents:
+            workspace.write(offset, np.frombuffer(contents, np.uint8))
+        return workspace
+
+    def advance(self, seconds: float) -> bool:
+        ended = super().advance(seconds)
+        if ended and self._printed:
+            self._collect_output()  # here, because a job that prints advances off the loop
+        return ended
+
+    @property
+    def output(self) -> str:
+        return self._render(self._printed) if self._printed else self._output
+
+    def close(self) -> None:
+        super().close()
+        if self._printed:
+            self._collect_output()
+
+    def _render(self, printed: Memory) -> str:
+        from vc4rt.qpu import printf
+
+        buffer = np.empty(PRINTF_BYTES, np.uint8)
+        printed.read(0, buffer)
+        return printf.render(buffer.tobytes(), self._call.plan.data, self._call.plan.data_address)
+
+    def _collect_output(self) -> None:
+        printed, self._printed = self._printed, None
+        assert printed is not None
+        try:
+            self._output = self._render(printed)
+        finally:
+            self._device.give_back(printed)
+
+
+class CodeJob(_Job):
+    """Hand-written code. Nothing says how to cut it up, so it is one dispatch."""
+
+    def __init__(self, device: VideoCoreDevice, launch: CodeLaunch) -> None:
+        super().__init__(device, "QPU code", units=1, light=False)
+        self._launch = launch
+
+    def _dispatch(self, first: int, rounds: int | None) -> tuple[Dispatch, int]:
+        launch = self._launch
+        image = bytearray(launch.code.ljust(align(len(launch.code)), b"\0"))
+        offsets = []
+        for words in launch.uniforms:
+            offsets.append(len(image))
+            stream = np.array(words, "<u4").tobytes()
+            image += stream.ljust(align(len(stream) + _PREFETCH_BYTES), b"\0")
+        workspace = self._workspace = self._device.borrow(len(image))
+        workspace.write(0, np.frombuffer(image, np.uint8))
+        base = address_of(workspace)
+        regions = (Region(base, len(image), False), *(region_of(s, True) for s in launch.spans))
+        return Dispatch(launch.code, base, tuple(base + at for at in offsets), regions), 1
+
+
+def _sum(a: Counters, b: Counters) -> Counters:
+    instructions = seconds = None
+    if a.instructions is not None and b.instructions is not None:
+        instructions = a.instructions + b.instructions
+    if a.estimated_seconds is not None and b.estimated_seconds is not None:
+        seconds = a.estimated_seconds + b.estimated_seconds
+    return Counters(instructions, seconds)

@@ -1,0 +1,114 @@
+"""Built programs: checked against the profile, and loaded into device memory."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from vc4rt.errors import BuildError, ErrorCode
+from vc4rt.plugins.contracts import Memory
+from vc4rt.profiles import Profile
+from vc4rt.qpu import binary, vc4c
+from vc4rt.qpu.executable import Executable
+from vc4rt.qpu.signature import BinaryType, Signature
+from vc4rt.videocore.allocator import align
+from vc4rt.videocore.device import VideoCoreDevice, address_of
+from vc4rt.videocore.kernels import LoadedKernel, NativeKernel, Vc4cKernel
+
+Contents = Executable | vc4c.Module | binary.Bitcode
+
+
+def read(data: bytes) -> Contents | None:
+    """Read a binary that needs no compiler to understand. Return None for any other kind."""
+    if binary.is_binary(data):
+        return binary.load(data)
+    return vc4c.load(data) if vc4c.is_binary(data) else None
+
+
+def binary_type(contents: Contents) -> BinaryType:
+    return contents.binary_type if isinstance(contents, binary.Bitcode) else BinaryType.EXECUTABLE
+
+
+class Program:
+    def __init__(self, device: VideoCoreDevice, data: bytes, contents: Contents, log: str) -> None:
+        self.binary = data
+        self.binary_type = binary_type(contents)
+        self.log = log
+        self.kernels: dict[str, Signature] = {}
+        self.loaded: dict[str, LoadedKernel] = {}
+        self._device = device
+        self._memory: Memory | None = None
+        if isinstance(contents, Executable):
+            self._load_native(contents)
+        elif isinstance(contents, vc4c.Module):
+            self._load_vc4c(contents)
+
+    def free(self) -> None:
+        if self._memory is not None:
+            self._memory.free()
+            self._memory = None
+
+    def _load_native(self, executable: Executable) -> None:
+        for kernel in executable.kernels:
+            self._admit(kernel.signature, kernel.uses_printf)
+        codes = [c for k in executable.kernels for c in (k.code, k.aliased_code) if c]
+        memory, addresses = self._place((c.instructions for c in codes), len(executable.data))
+        data = _relocated(executable, address_of(memory))
+        memory.write(0, np.frombuffer(data, np.uint8))
+        for kernel in executable.kernels:
+            name = kernel.signature.name
+            admitted = replace(kernel, signature=self.kernels[name])
+            self.loaded[name] = NativeKernel(admitted, addresses, data, address_of(memory))
+
+    def _load_vc4c(self, module: vc4c.Module) -> None:
+        for kernel in module.kernels:
+            self._admit(kernel.signature, prints=False)
+        _, addresses = self._place((kernel.instructions for kernel in module.kernels), 0)
+        for kernel in module.kernels:
+            address = addresses[kernel.instructions]
+            self.loaded[kernel.signature.name] = Vc4cKernel(module, kernel, address)
+
+    def _admit(self, signature: Signature, prints: bool) -> None:
+        """Hold a kernel to the profile, whichever profile it was compiled under."""
+        profile = self._device.profile
+        if need := _unmet_need(signature, prints, profile):
+            message = f"kernel {signature.name} needs {need}, which profile {profile.name} lacks"
+            raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message, f"{self.log}{message}\n")
+        limit = min(signature.max_work_group_size, profile.max_work_group_size)
+        self.kernels[signature.name] = replace(signature, max_work_group_size=limit)
+
+    def _place(self, codes: Iterable[bytes], data_bytes: int) -> tuple[Memory, dict[bytes, int]]:
+        """Load the code behind room for the data, and return the address of each piece."""
+        end = align(max(data_bytes, 1))
+        offsets = {}
+        for code in dict.fromkeys(codes):
+            offsets[code] = end
+            end += align(len(code))
+        memory = self._memory = self._device.machine.allocate(end)
+        for code, offset in offsets.items():
+            memory.write(offset, np.frombuffer(code, np.uint8))
+        return memory, {code: address_of(memory) + offset for code, offset in offsets.items()}
+
+
+def _unmet_need(signature: Signature, prints: bool, profile: Profile) -> str | None:
+    group = math.prod(signature.required_work_group_size or ())
+    if group > profile.max_work_group_size:
+        return f"work-groups of {group}"
+    if prints and not profile.printf:
+        return "printf"
+    types = (parameter.base_type for parameter in signature.parameters)
+    if not profile.int64 and any(re.fullmatch(r"u?long\d*\**", name) for name in types):
+        return "64-bit integers"
+    return None
+
+
+def _relocated(executable: Executable, address: int) -> bytes:
+    data = bytearray(executable.data)
+    for offset in executable.relocations:
+        pointer = int.from_bytes(data[offset : offset + 4], "little") + address
+        data[offset : offset + 4] = (pointer & 0xFFFFFFFF).to_bytes(4, "little")
+    return bytes(data)
