@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import sys
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from vc4rt.plugins.contracts import Bytes
 BASE = 0x1000_0000
 MAX_BYTES = (1 << 32) - 2 * BASE
 
+_WORTH_DROPPING = 256 << 10  # bytes; fewer are quicker to overwrite
+
 
 class Ram:
     """``data[0]`` is at the bus address ``base``. A page takes host memory once it is written."""
@@ -20,3 +23,13 @@ class Ram:
         self.base = BASE
         self._pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         self.data: Bytes = np.frombuffer(self._pages, np.uint8)
+
+    def clear(self, offset: int, size: int) -> None:
+        """Zero these bytes, and give their pages back to the host where that pays."""
+        end = offset + size
+        if size >= _WORTH_DROPPING and sys.platform == "linux":  # only Linux zeroes what it drops
+            first, last = offset + -offset % mmap.PAGESIZE, end - end % mmap.PAGESIZE
+            self._pages.madvise(mmap.MADV_DONTNEED, first, last - first)
+            self.data[offset:first] = 0
+            offset = last
+        self.data[offset:end] = 0

@@ -1,0 +1,76 @@
+"""The plugin: settings, and the choice of engine."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal
+
+import structlog
+
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.videocore.backend import VideoCoreBackend
+from vc4rt.videocore.description import Chip
+from vc4rt_qpu_sim.machine import MAX_MEMORY, Engine, SimulatedMachine
+from vc4rt_qpu_sim.ram import Ram
+
+DEFAULT_MEMORY = 256 << 20
+MIN_MEMORY = 64 << 10
+ENGINES = ("fast", "checked")
+
+
+class QpuSimulator(VideoCoreBackend):
+    """A simulated VideoCore IV.
+
+    ``engine`` and ``memory`` (in bytes) default to ``VC4RT_SIM_ENGINE`` and ``VC4RT_SIM_MEMORY``.
+    ``seed`` and ``strict`` concern the checked engine, and ``threads`` the fast one.
+    """
+
+    def __init__(
+        self,
+        engine: Literal["fast", "checked"] | None = None,
+        memory: int | None = None,
+        seed: int = 0,
+        strict: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        self.engine = engine or os.environ.get("VC4RT_SIM_ENGINE") or None
+        if self.engine not in (None, *ENGINES):
+            raise _invalid("engine (VC4RT_SIM_ENGINE)", self.engine, '"fast" or "checked"')
+        if memory is None:
+            setting = os.environ.get("VC4RT_SIM_MEMORY") or str(DEFAULT_MEMORY)
+            if not setting.isdecimal():
+                raise _invalid("VC4RT_SIM_MEMORY", setting, "a number of bytes")
+            memory = int(setting)
+        if not isinstance(memory, int) or not MIN_MEMORY <= memory <= MAX_MEMORY:
+            wanted = f"from {MIN_MEMORY:,} to {MAX_MEMORY:,} bytes"
+            raise _invalid("memory (VC4RT_SIM_MEMORY)", memory, wanted)
+        if not isinstance(seed, int) or seed < 0:
+            raise _invalid("seed", seed, "an integer, 0 or more")
+        if threads is not None and (not isinstance(threads, int) or threads < 1):
+            raise _invalid("threads", threads, "an integer, 1 or more")
+        self.memory, self.seed, self.strict, self.threads = memory, seed, strict, threads
+
+    def chip(self) -> Chip:
+        return Chip("VideoCore IV (simulated)", self.memory)
+
+    def open_machine(self) -> SimulatedMachine:
+        return SimulatedMachine(self.memory, self._make_engine)
+
+    def _make_engine(self, ram: Ram) -> Engine:
+        # Each engine is imported on use, since merely listing the plugins must be quick.
+        if self.engine != "checked":
+            from vc4rt_qpu_sim import fast
+
+            if fast.available():
+                return fast.FastEngine(ram, self.threads)
+            cause = "the fast engine needs the ziglang and llvmlite packages"
+            if self.engine == "fast":
+                raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, cause)
+            structlog.get_logger(__name__).warning("using the checked engine", cause=cause)
+        from vc4rt_qpu_sim.checked import CheckedEngine
+
+        return CheckedEngine(ram, self.seed, self.strict)
+
+
+def _invalid(name: str, value: object, wanted: str) -> Error:
+    return Error(ErrorCode.INVALID_VALUE, f"the simulator's {name} must be {wanted}, not {value!r}")

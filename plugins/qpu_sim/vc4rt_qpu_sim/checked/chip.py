@@ -1,0 +1,44 @@
+"""What the QPUs of one dispatch share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vc4rt.qpu.isa import INSTRUCTION_BYTES, LANES
+from vc4rt.videocore.machine import Dispatch
+from vc4rt_qpu_sim.checked.alu import Flags
+from vc4rt_qpu_sim.checked.dma import Loader, Storer
+from vc4rt_qpu_sim.checked.lanes import Vector
+from vc4rt_qpu_sim.checked.memory import Memory
+from vc4rt_qpu_sim.checked.vpm import VPM_BYTES
+from vc4rt_qpu_sim.ram import Ram
+
+SEMAPHORES = 16
+SEMAPHORE_LIMIT = 15
+
+
+class Chip:
+    def __init__(self, ram: Ram, dispatch: Dispatch, seed: int, strict: bool) -> None:
+        self.seed = seed
+        self.strict = strict
+        self.code_address = dispatch.code_address
+        self._random = np.random.default_rng(seed)
+        self.sfu_salt = int(self.garbage()[0])
+        self.memory = Memory(ram, dispatch.regions, strict)
+        self.vpm = self._random.integers(1 << 8, size=VPM_BYTES, dtype=np.uint8)
+        self.loader = Loader(self.memory, self.vpm, self.memory.loads, strict)
+        self.storer = Storer(self.memory, self.vpm, self.memory.stores, strict)
+        self.mutex_holder: int | None = None
+        self.semaphores = [0] * SEMAPHORES
+        self.interrupts = 0
+        # The figures of `vc4rt.qpu.activity.Activity`.
+        length = len(dispatch.code) // INSTRUCTION_BYTES
+        self.executions, self.rows, self.volume = [0] * length, [0] * length, [0] * length
+
+    def garbage(self, vectors: int = 1) -> Vector:
+        """Return what stands for an undefined value."""
+        return self._random.integers(1 << 32, size=vectors * LANES, dtype=np.uint32)
+
+    def garbage_flags(self) -> Flags:
+        result = self.garbage()
+        return Flags(result * (result & 1), result & 2 != 0)
