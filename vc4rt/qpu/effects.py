@@ -5,6 +5,9 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from vc4rt.qpu.isa import (
+    DELAY_SLOTS,
+    INSTRUCTION_BYTES,
+    LANES,
     ROTATE_BY_R5,
     AddOp,
     Alu,
@@ -44,7 +47,7 @@ class Source(NamedTuple):
 
 
 class Destination(NamedTuple):
-    alu: Literal["add", "mul"]
+    alu: str  # "add" or "mul"
     file: File
     address: int
     cond: int
@@ -102,18 +105,35 @@ def sources(instruction: Instruction) -> list[Source]:
     ]
 
 
+def destination(instruction: Instruction, alu: str) -> Destination:
+    """Return where the result of the "add" or the "mul" ALU goes."""
+    is_add = alu == "add"
+    file: File = "b" if is_add == bool(instruction.ws) else "a"
+    address = instruction.waddr_add if is_add else instruction.waddr_mul
+    if isinstance(instruction, Branch):
+        return Destination(alu, file, address, Cond.ALWAYS)
+    return Destination(alu, file, address, instruction.cond_add if is_add else instruction.cond_mul)
+
+
 def destinations(instruction: Instruction) -> list[Destination]:
     """Return the writes that can take place. Those of a branch do only if it is taken."""
-    conds = (
-        (Cond.ALWAYS, Cond.ALWAYS)
-        if isinstance(instruction, Branch)
-        else (instruction.cond_add, instruction.cond_mul)
-    )
-    both = (
-        Destination("add", "b" if instruction.ws else "a", instruction.waddr_add, conds[0]),
-        Destination("mul", "a" if instruction.ws else "b", instruction.waddr_mul, conds[1]),
-    )
+    both = destination(instruction, "add"), destination(instruction, "mul")
     return [write for write in both if write.address != Write.NOP and write.cond != Cond.NEVER]
+
+
+def lane_values(load: LoadImmediate) -> list[int]:
+    """Return what each lane gets from a load of two-bit values."""
+    weight = -2 if load.mode == LoadMode.SIGNED_LANES else 2
+    bits = load.immediate
+    return [(bits >> lane & 1) + weight * (bits >> LANES + lane & 1) for lane in range(LANES)]
+
+
+def relative_target(instruction: Instruction, index: int) -> int | None:
+    """Return the index that a relative branch at ``index`` goes to, leaving out any register."""
+    if not isinstance(instruction, Branch) or not instruction.rel:
+        return None
+    distance, misaligned = divmod(instruction.immediate, INSTRUCTION_BYTES)
+    return None if misaligned else index + 1 + DELAY_SLOTS + distance
 
 
 def packed(instruction: Instruction, write: Destination) -> int:

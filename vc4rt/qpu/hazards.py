@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from vc4rt.qpu import effects
 from vc4rt.qpu.isa import (
     DELAY_SLOTS,
-    INSTRUCTION_BYTES,
     Branch,
     BranchCond,
     Instruction,
@@ -53,6 +52,7 @@ def check(code: bytes) -> list[Hazard]:
     while work:
         index, jumps = point = work.pop()
         bans = banned[point]
+        successors: list[_Point]
         if index == _ANYWHERE:
             # A second jump in flight is not followed through here: that would take quadratic time.
             successors = [(target, ()) for target in targets] + [(to, ()) for _, to in jumps]
@@ -91,9 +91,8 @@ def _successors(program: list[Instruction], index: int, jumps: _Jumps) -> Iterat
 def _target(branch: Branch, index: int, length: int) -> int:
     if branch.reg or not branch.rel:
         return _ANYWHERE
-    distance, misaligned = divmod(branch.immediate, INSTRUCTION_BYTES)
-    target = index + 1 + DELAY_SLOTS + distance
-    return target if 0 <= target < length and not misaligned else _OUTSIDE
+    target = effects.relative_target(branch, index)
+    return target if target is not None and 0 <= target < length else _OUTSIDE
 
 
 def _register_targets(program: list[Instruction]) -> list[int]:

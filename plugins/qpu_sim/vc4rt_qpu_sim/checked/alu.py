@@ -49,7 +49,8 @@ def _last_out_left(a: Vector, b: Vector) -> Mask:
 
 
 def _rotate_right(a: Vector, b: Vector) -> Vector:
-    return a >> (b & _COUNT) | a << (ZERO - b & _COUNT)
+    rotated: Vector = a >> (b & _COUNT) | a << (ZERO - b & _COUNT)
+    return rotated
 
 
 def _bytewise(function: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]) -> Operation:

@@ -54,7 +54,8 @@ def _narrow(wide_bits: NDArray[np.int64], other: bool) -> Vector:
     bits, keep = _NARROWINGS[other]
     exponent = wide_bits >> _WIDE_FRACTION_BITS  # a negative one indexes the tables' second half
     fraction: Vector = (wide_bits >> _DROPPED_BITS).astype(np.uint32)
-    return fraction & keep.take(exponent) | bits.take(exponent)
+    narrow: Vector = fraction & keep[exponent] | bits[exponent]
+    return narrow
 
 
 def fadd(a: Vector, b: Vector, other: bool = False) -> Vector:

@@ -236,8 +236,7 @@ def _end(qpu: Qpu) -> None:
 def _load(load: LoadImmediate) -> list[Action]:
     value = splat(load.immediate)
     if load.mode in (LoadMode.SIGNED_LANES, LoadMode.UNSIGNED_LANES):
-        low, high = value >> LANE_NUMBERS & 1, value >> LANE_NUMBERS + 16 & 1
-        value = low - 2 * high if load.mode == LoadMode.SIGNED_LANES else low + 2 * high
+        value = np.array(effects.lane_values(load)).astype(np.uint32)
     flags = Flags(value, ZERO != 0)
     actions = _commit(
         [(lambda qpu: value, _setter(load, write)) for write in effects.destinations(load)],
