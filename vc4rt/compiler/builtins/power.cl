@@ -1,0 +1,40 @@
+// Powers, as 2^(y log2 x) in pairs of floats.
+
+// |x|^y for |y| up to 2^40 and not zero.
+static float power(float x, Pair y, bool negative_y) {
+    float result = exp2_pair(pair_multiply(log2_pair(fabs(x)), y), 1.0f);
+    return keep_nan(x, isnormal(x) ? result : is_zero(x) == negative_y ? INFINITY : 0.0f);
+}
+
+// An exponent beyond 2^40 gives the same results as an infinite one.
+static float float_power(float x, float y) {
+    return keep_nan(y, power(x, split(clamp(y, -0x1p40f, 0x1p40f)), signbit(y)));
+}
+
+static Pair pair_from(int n) { return pair_of((float)(n & ~0xff), (float)(n & 0xff)); }
+static float sign_if_odd(float result, float x, int n) { return flip(result, sign_of(x) & n << 31); }
+static bool is_negative(float x) { return signbit(x) & !is_zero(x); }
+
+HEAVY float pow(float x, float y) {
+    int n = within(y, 0x1p24f) ? __vc4_ftoi(y) : 0;
+    bool fractional = within(y, 0x1p23f) & (as_int((float)n) != as_int(y));
+    float result = sign_if_odd(float_power(x, y), x, fractional ? 0 : n);
+    result = signbit(x) & isnormal(x) & fractional ? NAN : result;
+    return is_zero(y) | (as_uint(x) == ONE_BITS) ? 1.0f : result;
+}
+
+HEAVY float powr(float x, float y) {
+    bool undefined = (is_zero(y) & !isnormal(x)) | (isinf(y) & (as_uint(x) == ONE_BITS));
+    return is_negative(x) | undefined ? NAN : float_power(x, y);
+}
+
+HEAVY float pown(float x, int n) {
+    return n ? sign_if_odd(power(x, pair_from(n), n < 0), x, n) : 1.0f;
+}
+
+HEAVY float rootn(float x, int n) {
+    float result = power(x, pair_divide((Pair){1.0f, 0.0f}, pair_from(n)), n < 0);
+    return (n == 0) | (is_negative(x) & !(n & 1)) ? NAN : sign_if_odd(result, x, n);
+}
+
+HEAVY float cbrt(float x) { return copysign(power(x, (Pair){0x1.554p-2f, 0x1.555556p-14f}, false), x); }
