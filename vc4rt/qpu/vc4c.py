@@ -17,6 +17,7 @@ from vc4rt.qpu.signature import AddressSpace, Parameter, Signature
 
 MAGIC = bytes.fromhex("afbeadde")
 MAX_BYTES = 64 << 20
+OVERREAD_BYTES = 64  # a vector load fetches all 16 lanes, however few it needs
 
 _WORD = 8
 _SPACES = {2: AddressSpace.GLOBAL, 3: AddressSpace.CONSTANT, 4: AddressSpace.LOCAL}
@@ -216,7 +217,7 @@ class Layout:
         for word, size in scratch.items():
             self.scratch_offsets[word] = end
             end += _whole_lines(size)
-        self.workspace_bytes = end
+        self.workspace_bytes = end + OVERREAD_BYTES
 
     def streams(
         self, units: range, arguments: Sequence[int], workspace: int, data: int, printf: int

@@ -122,8 +122,9 @@ class Vc4cKernel:
             launch.arguments, kernel.signature.parameters, kernel.passing, strict=True
         ):
             if isinstance(argument, Span):
-                regions.append(region_of(argument, parameter.writes))
-                words.append(regions[-1].address)
+                region = region_of(argument, parameter.writes)
+                regions += region, Region(region.address, region.size + vc4c.OVERREAD_BYTES, False)
+                words.append(region.address)
             elif isinstance(argument, bytes) and not passing.copied:
                 words += struct.unpack_from(passing.elements, argument)
             else:
