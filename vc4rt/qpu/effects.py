@@ -117,8 +117,10 @@ def destination(instruction: Instruction, alu: str) -> Destination:
 
 def destinations(instruction: Instruction) -> list[Destination]:
     """Return the writes that can take place. Those of a branch do only if it is taken."""
-    both = destination(instruction, "add"), destination(instruction, "mul")
-    return [write for write in both if write.address != Write.NOP and write.cond != Cond.NEVER]
+    # An idle add ALU writes nothing, whatever its condition. An idle mul ALU writes garbage.
+    idle = isinstance(instruction, Alu) and instruction.op_add == AddOp.NOP
+    writes = (destination(instruction, alu) for alu in (("mul",) if idle else ("add", "mul")))
+    return [write for write in writes if write.address != Write.NOP and write.cond != Cond.NEVER]
 
 
 def lane_values(load: LoadImmediate) -> list[int]:

@@ -13,7 +13,19 @@ from typing import NamedTuple
 
 from vc4rt.qpu import effects
 from vc4rt.qpu.effects import ACCUMULATORS, FILE_REGISTERS, SFU, TMU, TMU_POPS, VPM_PORTS
-from vc4rt.qpu.isa import ROTATE_BY_R5, Alu, Branch, Cond, Instruction, Mux, Read, Signal, Write
+from vc4rt.qpu.isa import (
+    ROTATE_BY_R5,
+    AddOp,
+    Alu,
+    Branch,
+    Cond,
+    Instruction,
+    MulOp,
+    Mux,
+    Read,
+    Signal,
+    Write,
+)
 
 
 class Violation(NamedTuple):
@@ -133,8 +145,8 @@ def _violations(instruction: Instruction, uses: int) -> Iterator[Violation]:
         yield from broken(uses & _BITS["not last"])
 
     if len(written) == 2 and written[0] == written[1] >= FILE_REGISTERS:
-        opposite = written[0] in ACCUMULATORS and writes[0].cond ^ writes[1].cond == 1
-        if not opposite:
+        agree = writes[0].cond ^ writes[1].cond == 1 or _moves_one_value(instruction)
+        if not (agree and written[0] in ACCUMULATORS):
             yield Violation(10, "both ALUs write the same accumulator or I/O register")
 
     for write in writes:
@@ -148,3 +160,12 @@ def _violations(instruction: Instruction, uses: int) -> Iterator[Violation]:
         yield Violation(13, "more than one VPM or DMA access in one instruction")
     elif (vpm_reads or vpm_writes) and signal in TMU_POPS:
         yield Violation(13, "a VPM or DMA access together with a TMU pop")
+
+
+def _moves_one_value(instruction: Instruction) -> bool:
+    return (
+        isinstance(instruction, Alu)
+        and (instruction.op_add, instruction.op_mul) == (AddOp.OR, MulOp.V8MIN)
+        and len(set(effects.operands(instruction))) == 1
+        and not (instruction.pack or effects.rotates(instruction))
+    )

@@ -24,6 +24,7 @@ class Chip:
         self.code_address = dispatch.code_address
         self._random = np.random.default_rng(seed)
         self.sfu_salt = int(self.garbage()[0])
+        self.sfu_bits = 11 if strict else 14  # the worst and the best that are reported
         self.memory = Memory(ram, dispatch.regions, strict)
         self.vpm = self._random.integers(1 << 8, size=VPM_BYTES, dtype=np.uint8)
         self.loader = Loader(self.memory, self.vpm, self.memory.loads, strict)

@@ -15,7 +15,6 @@ from vc4rt_qpu_sim.checked.lanes import MAGNITUDE, SIGN, ZERO, Mask, Vector, sig
 Wide = NDArray[np.float64]
 
 INFINITY, LARGEST = 0x7F80_0000, 0x7F7F_FFFF
-SFU_ERROR = 2.0**-11
 
 _FRACTION, _HIDDEN_BIT, _FRACTION_BITS = splat(0x7F_FFFF), splat(0x80_0000), splat(23)
 _WIDE_FRACTION_BITS, _DROPPED_BITS = np.full(16, 52), np.full(16, 29)
@@ -94,11 +93,11 @@ def itof(a: Vector) -> Vector:
     return _narrow(signed(a).astype(np.float64).view(np.int64), other=False)
 
 
-def special_function(address: int, a: Vector, salt: int) -> Vector:
-    """Return the SFU's answer, whose error depends on the operand and ``salt`` alone."""
+def special_function(address: int, a: Vector, salt: int, bits: int) -> Vector:
+    """Return the SFU's answer, good to ``bits``. Its error depends on operand and salt alone."""
     scrambled = (a ^ np.uint32(salt)) * np.uint32(0x9E37_79B1)
     scrambled = (scrambled ^ scrambled >> 15) * np.uint32(0x85EB_CA6B)
-    error = signed(scrambled) * (0.999 * SFU_ERROR / 2**31)
+    error = signed(scrambled) * (0.999 / 2 ** (31 + bits))
     x = np.where(a & MAGNITUDE >= INFINITY, np.copysign(np.inf, signed(a)), _widen(a))
     with np.errstate(all="ignore"):
         if address == Write.SFU_RECIP:

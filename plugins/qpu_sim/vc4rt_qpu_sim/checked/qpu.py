@@ -81,7 +81,10 @@ class Qpu:
 
     def request_function(self, operand: Vector, address: int) -> None:
         # The result may arrive at once, since rule 2 bars every way of telling.
-        self.registers[_R4] = floats.special_function(address, operand, self.chip.sfu_salt)
+        chip = self.chip
+        self.registers[_R4] = floats.special_function(
+            address, operand, chip.sfu_salt, chip.sfu_bits
+        )
 
     def set_up_reads(self, value: Vector) -> None:
         setup = int(value[0])
