@@ -1,1 +1,5 @@
-"""OpenCL C, LLVM IR and SPIR-V to QPU code."""
+"""OpenCL C, LLVM IR and SPIR-V to QPU code. Importing this needs neither llvmlite nor ziglang."""
+
+from vc4rt.compiler.driver import Output, available, build, identify
+
+__all__ = ["Output", "available", "build", "identify"]

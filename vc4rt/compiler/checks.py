@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NoReturn
 
 from vc4rt.compiler.diagnostics import ProgramError
-from vc4rt.compiler.listing import SYMBOL, Function, Listing
+from vc4rt.compiler.listing import SYMBOL, Function, Listing, unquote
 from vc4rt.compiler.primitives import source_name
 from vc4rt.profiles import Profile
 
@@ -57,6 +57,8 @@ def _check_parameters(listing: Listing, function: Function, profile: Profile) ->
 
 
 def check_defined(listing: Listing, missing: Container[str]) -> None:
+    if variable := re.search(rf"^@({SYMBOL}) = extern", listing.text, re.MULTILINE):
+        raise ProgramError(f"error: undefined variable '{unquote(variable[1])}'")
     for function in listing.functions.values():
         for callee, line in function.calls:
             if callee in missing:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -17,8 +18,10 @@ from vc4rt.compiler.diagnostics import ProgramError
 from vc4rt.compiler.options import Options
 from vc4rt.profiles import DEFAULT, Profile
 
+MAX_LOG_BYTES = 1 << 20
 PRELUDE = Path(__file__).with_name("prelude.h")
 
+_MAIN = "vc4rt-main.cl"  # the program stands among its embedded headers, so it finds those first
 _SCALARS = ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float")
 _TYPES = (
     *(f"{scalar}{width}" for scalar in _SCALARS for width in ("", 2, 3, 4, 8, 16)),
@@ -43,7 +46,7 @@ _LINES = ("-debug-info-kind=line-tables-only", "-fdebug-compilation-dir=.")
 class Compiled:
     bitcode: bytes
     log: str
-    included: tuple[str, ...]  # the absolute path of each file that it read from the disk
+    included: set[str]  # the path of each file that it read from the disk
 
 
 def command(profile: Profile, version: int = Options.version) -> list[str]:
@@ -67,24 +70,26 @@ def compile_program(
     text = f'#line 1 "{spelled}"\n'.encode() + source.removeprefix(codecs.BOM_UTF8).rstrip(b"\0")
     with tempfile.TemporaryDirectory(prefix="vc4rt-") as scratch:
         embedded, listing = Path(scratch, "headers"), Path(scratch, "included")
-        _write_headers(embedded, headers)
+        _write_headers(embedded, {**headers, _MAIN: text})
         arguments = [
             *command(profile, options.version),
             *_BITCODE,
             *_LINES,
-            *("-header-include-file", str(listing), "-I."),
-            *(f"-I{Path(path).absolute()}" for path in (*options.include_directories, ".")),
+            *(f"-f{kind}-prefix-map={embedded}/=" for kind in ("debug", "macro")),
+            *("-header-include-file", str(listing)),
+            *(f"-I{path}" for path in (embedded, *options.include_directories, ".")),
             *options.flags,
         ]
-        bitcode, log = _run(arguments, text, embedded)
-        paths = [os.fsdecode(line) for line in listing.read_bytes().splitlines()]
-    included = {path for path in paths if os.path.isabs(path)} - {str(PRELUDE)}
-    return Compiled(bitcode, log, tuple(sorted(included)))
+        bitcode, log = _run([*arguments, str(embedded / _MAIN)], hidden=f"{embedded}/")
+        lines = listing.read_bytes().splitlines()
+    paths = (os.fsdecode(re.sub(rb"\\(.)", rb"\1", line)) for line in lines)
+    included = {path for path in paths if not path.startswith((scratch, str(PRELUDE)))}
+    return Compiled(bitcode, log, included)
 
 
 def compile_library(source: str) -> bytes:
     """Compile built-in functions. They have no line table, so they take their callers' lines."""
-    return _run([*command(DEFAULT), *_BITCODE, "-w"], source.encode(), PRELUDE.parent)[0]
+    return _run([*command(DEFAULT), *_BITCODE, "-w", "-"], source.encode())[0]
 
 
 def _write_headers(directory: Path, headers: Mapping[str, bytes]) -> None:
@@ -100,11 +105,10 @@ def _write_headers(directory: Path, headers: Mapping[str, bytes]) -> None:
             raise ProgramError(f"error: bad header name {name!r}: {error}") from None
 
 
-def _run(arguments: list[str], source: bytes, directory: Path) -> tuple[bytes, str]:
-    result = subprocess.run(
-        [*arguments, "-o", "-", "-"], input=source, capture_output=True, cwd=directory
-    )
-    log = result.stderr.decode(errors="replace")
+def _run(arguments: list[str], source: bytes = b"", hidden: str = "") -> tuple[bytes, str]:
+    result = subprocess.run([*arguments, "-o", "-"], input=source, capture_output=True)
+    log = result.stderr[:MAX_LOG_BYTES].decode(errors="replace").replace(hidden, "")
+    log = log.replace(str(PRELUDE), PRELUDE.name)
     if result.returncode < 0:
         if "out of memory" in log or "bad_alloc" in log:
             raise MemoryError

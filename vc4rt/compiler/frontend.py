@@ -1,17 +1,20 @@
-"""The front half of the compiler, in this process: programs in, optimised LLVM IR out."""
+"""A build from end to end, in this process: read, link, check, optimise, then the back end."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
 
 import llvmlite.binding as llvm
 
 from vc4rt.compiler import checks, clang, primitives
-from vc4rt.compiler.diagnostics import ProgramError
+from vc4rt.compiler.diagnostics import MalformedError, ProgramError
+from vc4rt.compiler.job import Job, Language, Result, Unit
 from vc4rt.compiler.listing import Listing
 from vc4rt.compiler.optimise import optimise
 from vc4rt.compiler.options import parse_options
+from vc4rt.errors import BuildError
 from vc4rt.profiles import DEFAULT, Profile
+from vc4rt.qpu.executable import Executable
 
 # SPIR's layout, with 32 bits as the one native width.
 DATA_LAYOUT = (
@@ -20,41 +23,100 @@ DATA_LAYOUT = (
 )
 
 
+def run(job: Job) -> Result:
+    context = llvm.create_context()
+    modules, log, included = [], "", set[str]()
+    try:
+        for unit in job.units:
+            if unit.language is Language.OPENCL_C:
+                compiled = clang.compile_program(
+                    unit.data, unit.name, job.options, job.headers, job.profile
+                )
+                log += compiled.log
+                included |= compiled.included
+                modules.append(_load(compiled.bitcode, context))
+            else:
+                modules.append(_read_foreign(unit, context))
+        return Result(_make(job, _link(modules)), log, tuple(sorted(included)))
+    except BuildError as error:
+        error.log = log + error.log
+        raise
+
+
 def source_to_ir(source: str, options: str = "", profile: Profile = DEFAULT) -> str:
-    """Return what the back end gets for this OpenCL C."""
+    """Return what the back end gets for this OpenCL C, to study it or to test a later stage."""
     compiled = clang.compile_program(
         source.encode(), "program.cl", parse_options(options), {}, profile
     )
-    module = link([compiled.bitcode])
-    return finish(module, profile)
+    return _lower(_load(compiled.bitcode, llvm.create_context()), profile)
 
 
-def link(bitcodes: Sequence[bytes]) -> llvm.ModuleRef:
-    context = llvm.create_context()
-    first, *others = (_load(bitcode, context) for bitcode in bitcodes)
-    for other in others:
-        try:
-            first.link_in(other)
-        except RuntimeError as error:
-            raise ProgramError(f"error: {error}") from None
-    return first
+def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
+    if job.goal == "read":
+        return b""
+    if job.goal == "bitcode":
+        _checked_listing(module, job.profile)
+        return bytes(module.as_bitcode())
+    ir = _lower(module, job.profile)
+    from vc4rt.compiler.backend import compile_module  # only now, so that errors come sooner
+
+    return compile_module(ir, job.profile)
 
 
-def finish(module: llvm.ModuleRef, profile: Profile) -> str:
+def _lower(module: llvm.ModuleRef, profile: Profile) -> str:
     """Check a whole program, link in the built-in functions that it calls, and optimise it."""
-    listing = Listing(str(module))
-    checks.check_constructs(listing, profile)
-    checks.check_inlining(listing)
+    listing = _checked_listing(module, profile)
     _link_builtins(module)
     checks.check_defined(listing, _undefined(module))
     kernels = {name for name, function in listing.functions.items() if function.is_kernel}
     return optimise(module, kernels)
 
 
+def _checked_listing(module: llvm.ModuleRef, profile: Profile) -> Listing:
+    listing = Listing(str(module))
+    checks.check_constructs(listing, profile)
+    checks.check_inlining(listing)
+    return listing
+
+
+def _link(modules: list[llvm.ModuleRef]) -> llvm.ModuleRef:
+    for other in modules[1:]:
+        try:
+            modules[0].link_in(other)
+        except RuntimeError as error:
+            raise ProgramError(f"error: {error}") from None
+    return modules[0]
+
+
 def _load(bitcode: bytes, context: llvm.ContextRef) -> llvm.ModuleRef:
-    module = llvm.parse_bitcode(bitcode, context)
+    return _retarget(llvm.parse_bitcode(bitcode, context))
+
+
+def _retarget(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    module.triple = "spir"
     module.data_layout = DATA_LAYOUT
     return module
+
+
+def _read_foreign(unit: Unit, context: llvm.ContextRef) -> llvm.ModuleRef:
+    from vc4rt.compiler import spir, spirv
+
+    try:
+        if unit.language is Language.BITCODE:
+            original = llvm.parse_bitcode(unit.data, llvm.create_context())
+        elif unit.language is Language.SPIRV:
+            original = llvm.parse_assembly(spirv.translate(unit.data), llvm.create_context())
+        else:
+            text = unit.data.rstrip(b"\0").decode("utf-8-sig", errors="replace")
+            original = llvm.parse_assembly(text, llvm.create_context())
+        module = llvm.parse_assembly(spir.normalise(str(original)), context)
+        module.verify()
+    except (RuntimeError, UnicodeError) as error:
+        detail = re.sub(r"^LLVM \w+ parsing error\n", "", str(error))
+        where = f"{unit.name}:" if unit.language is Language.LLVM_TEXT else ""
+        detail = re.sub(r"<string>:(\d+:\d+: )", lambda m: where and where + m[1], detail)
+        raise MalformedError(f"the program is not valid {unit.language}: {detail}") from None
+    return _retarget(module)
 
 
 def _undefined(module: llvm.ModuleRef) -> set[str]:
@@ -69,7 +131,7 @@ def _link_builtins(module: llvm.ModuleRef) -> None:
     from vc4rt.compiler.builtins import source_for  # many kernels need none, and it is large
 
     source = primitives.DECLARATIONS + source_for(sorted(wanted))
-    library = _load(clang.compile_library(source), module._context)
+    library = _load(clang.compile_library(source), module._context)  # llvmlite has no getter
     for function in library.functions:
         if not function.is_declaration and function.name not in wanted:
             function.linkage = "internal"  # so that it cannot clash with one of the program's

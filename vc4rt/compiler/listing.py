@@ -44,6 +44,11 @@ class Listing:
         """The text of each node, by its number or name."""
         return dict(re.findall(r"^!([\w.]+) = (?:distinct )?(.*)", self.text, re.MULTILINE))
 
+    @property
+    def free_number(self) -> int:
+        """The first number from which no metadata node is taken."""
+        return 1 + max(map(int, filter(str.isdigit, self.metadata)), default=0)
+
     def position(self, line: str) -> str:
         """Return the "file:line:column" of an instruction or a function's header, or ""."""
         node = self._follow(line, "!dbg ")

@@ -8,17 +8,33 @@ from collections.abc import Container
 import llvmlite.binding as llvm
 
 from vc4rt.compiler import primitives
+from vc4rt.compiler.diagnostics import ProgramError
+from vc4rt.compiler.listing import Listing
+from vc4rt.compiler.unrolling import with_array_loops_marked
 
 _UNWANTED = re.compile(r" (?:noinline|optnone|optsize|minsize|convergent|noduplicate)(?= )")
 # No calls to a C library, no lookup tables in memory, and address 0 is an address like any other.
 _WANTED = 'null_pointer_is_valid "no-builtins" "no-jump-tables"="true"'
+_ARRAY_WORTH = 3000  # instructions that unrolling may add for each array that it frees
 _PURE = primitives.WORK_ITEM | primitives.HARDWARE
 
 
 def optimise(module: llvm.ModuleRef, kernels: Container[str]) -> str:
     """Return the text of the optimised module, in which only the kernels are left defined."""
     module = _prepare(module, kernels)
-    _run_pipeline(module)
+    _inline(module, kernels)
+    text = _simplified(module)
+    if " = alloca " in text and (marked := with_array_loops_marked(Listing(text))):
+        unrolled = _simplified(llvm.parse_assembly(marked, llvm.create_context()))
+        freed = text.count(" = alloca ") - unrolled.count(" = alloca ")
+        if freed > 0 and unrolled.count("\n  ") - text.count("\n  ") < freed * _ARRAY_WORTH:
+            return unrolled
+    return text
+
+
+def _simplified(module: llvm.ModuleRef) -> str:
+    builder = _pass_builder()
+    builder.getModulePassManager().run(module, builder)
     return str(module)
 
 
@@ -32,6 +48,9 @@ def _prepare(module: llvm.ModuleRef, kernels: Container[str]) -> llvm.ModuleRef:
         str(module),
         flags=re.MULTILINE,
     )
+    text = text.replace('target("spirv.Event")', "ptr")  # as event_t is in older compilers' IR
+    # clang spells out a parameter's base type where OpenCL says "float4".
+    text = re.sub(r' __attribute__\(\(ext_vector_type\((\d+)\)\)\)(?=\**")', r"\1", text)
     module = llvm.parse_assembly(text, llvm.create_context())
     for function in module.functions:
         name = primitives.source_name(function.name)
@@ -49,9 +68,24 @@ def _prepare(module: llvm.ModuleRef, kernels: Container[str]) -> llvm.ModuleRef:
     return module
 
 
-def _run_pipeline(module: llvm.ModuleRef) -> None:
+def _inline(module: llvm.ModuleRef, kernels: Container[str]) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, _pass_builder())
+    for function in module.functions:
+        if not function.is_declaration and function.name not in kernels:
+            name = primitives.source_name(function.name)
+            raise ProgramError(
+                f"error: '{name}' is called through a pointer, or with other types than it has"
+            )
+
+
+def _pass_builder() -> llvm.PassBuilder:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
     tuning.loop_unrolling = True
-    builder = llvm.create_pass_builder(None, tuning)  # no target: every instruction costs the same
-    builder.getModulePassManager().run(module, builder)
+    return llvm.create_pass_builder(None, tuning)  # no target: every instruction costs the same

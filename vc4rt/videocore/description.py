@@ -23,7 +23,7 @@ _BROADCOM = 0x14E4
 
 # Extensions that need the compiler, each with the query that it adds and the answer.
 _INTERMEDIATE_FORMS = {
-    "cl_khr_il_program": ("IL_VERSION", "SPIR-V_1.0 SPIR-V_1.1 SPIR-V_1.2"),
+    "cl_khr_il_program": ("IL_VERSION", " ".join(f"SPIR-V_1.{minor}" for minor in range(7))),
     "cl_khr_spir": ("SPIR_VERSIONS", "1.2"),
 }
 _IMAGE_LIMITS = (

@@ -1,0 +1,135 @@
+"""The host's side of a build: check the request, then answer from the cache or from a child."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import threading
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from vc4rt.compiler import store
+from vc4rt.compiler.job import Job, Language, Unit, language_of
+from vc4rt.compiler.options import parse_options
+from vc4rt.compiler.process import CrashError, run_in_child
+from vc4rt.errors import BuildError, Error, ErrorCode
+from vc4rt.profiles import Profile
+from vc4rt.qpu import binary
+from vc4rt.qpu.executable import Executable
+from vc4rt.qpu.signature import BinaryType
+
+if TYPE_CHECKING:
+    from vc4rt.plugins.contracts import BuildRequest, ProgramInput
+
+MAX_INPUT_BYTES = 32 << 20  # of a request's programs and embedded headers together
+
+_FAILURE = {
+    "build": ErrorCode.BUILD_PROGRAM_FAILURE,
+    "compile": ErrorCode.COMPILE_PROGRAM_FAILURE,
+    "link": ErrorCode.LINK_PROGRAM_FAILURE,
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    binary: bytes
+    log: str
+
+
+@functools.cache
+def available() -> bool:
+    return all(importlib.util.find_spec(name) for name in store.TOOLS)
+
+
+def build(request: BuildRequest, profile: Profile) -> Output:
+    """Build, compile or link. Blocks until it is done or ``request.cancelled`` is set."""
+    options = parse_options(request.options, request.step)
+    if not available():
+        code = (
+            ErrorCode.LINKER_NOT_AVAILABLE
+            if request.step == "link"
+            else ErrorCode.COMPILER_NOT_AVAILABLE
+        )
+        advice = "run `vc4rt compile` on a 64-bit machine and load the binary here"
+        raise BuildError(code, f"the compiler needs llvmlite and ziglang; {advice}")
+    _check_size(
+        _FAILURE[request.step], *(each.data for each in request.inputs), *request.headers.values()
+    )
+    linkable = request.step == "compile" or options.create_library
+    units = tuple(map(_unit, request.inputs))
+    job = Job(
+        "bitcode" if linkable else "executable", units, options, dict(request.headers), profile
+    )
+    try:
+        return _output(job, request.cancelled)
+    except BuildError as error:
+        malformed = error.code == ErrorCode.INVALID_BINARY
+        code = _invalid(request.inputs[0]) if malformed else _FAILURE[request.step]
+        if isinstance(error, CrashError):  # LLVM's readers abort on some damaged input
+            for program in request.inputs:
+                _read(program)
+        raise BuildError(code, error.message, error.log) from None
+
+
+def identify(program: ProgramInput) -> BinaryType:
+    """Check a binary or IL without building it, and return what it holds."""
+    if program.form == "binary" and binary.is_binary(program.data):
+        loaded = binary.load(program.data)
+        return BinaryType.EXECUTABLE if isinstance(loaded, Executable) else loaded.binary_type
+    _check_size(_invalid(program), program.data)
+    _read(program)
+    return BinaryType.INTERMEDIATE if program.form == "binary" else BinaryType.NONE
+
+
+def _invalid(program: ProgramInput) -> ErrorCode:
+    return ErrorCode.INVALID_VALUE if program.form == "il" else ErrorCode.INVALID_BINARY
+
+
+def _check_size(code: ErrorCode, *parts: bytes) -> None:
+    if (size := sum(map(len, parts))) > MAX_INPUT_BYTES:
+        limit = MAX_INPUT_BYTES >> 20
+        raise BuildError(code, f"the program has {size:,} bytes, and the limit is {limit} MiB")
+
+
+def _unit(program: ProgramInput) -> Unit:
+    if program.form == "binary" and binary.is_binary(program.data):
+        loaded = binary.load(program.data)
+        if isinstance(loaded, Executable):
+            raise Error(ErrorCode.INVALID_OPERATION, "an executable cannot be compiled or linked")
+        return Unit(Language.BITCODE, loaded.payload, program.name)
+    language = language_of(program.data)
+    if language is Language.OPENCL_C and program.form != "source":
+        known = "SPIR-V nor LLVM IR" if program.form == "il" else "a vc4rt, VC4C nor SPIR binary"
+        raise BuildError(_invalid(program), f"the program is neither {known}")
+    return Unit(language, program.data, program.name)
+
+
+def _read(program: ProgramInput) -> None:
+    """Raise if the program is damaged. What the device lacks is left for the build to report."""
+    unit = _unit(program)
+    if unit.language is Language.OPENCL_C or not available():
+        return
+    try:
+        _output(Job("read", (unit,)), threading.Event())
+    except CrashError as error:
+        message = f"the program is not valid {unit.language}: LLVM could not read it"
+        raise BuildError(_invalid(program), message, error.log) from None
+    except BuildError as error:
+        if error.code == ErrorCode.INVALID_BINARY:
+            raise BuildError(_invalid(program), error.message, error.log) from None
+
+
+def _output(job: Job, cancelled: threading.Event) -> Output:
+    key = store.key(job)
+    if stored := store.load(key):
+        return Output(*stored)
+    started = time.time()
+    result = run_in_child(job, cancelled)
+    if isinstance(result.product, Executable):
+        data = binary.dump(result.product)
+    else:
+        kind = BinaryType.LIBRARY if job.options.create_library else BinaryType.COMPILED_OBJECT
+        data = binary.dump(binary.Bitcode(kind, result.product))
+    store.save(key, job, result, data, started)
+    return Output(data, result.log)
