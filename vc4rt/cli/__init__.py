@@ -1,0 +1,103 @@
+"""The ``vc4rt`` command.
+
+Each command is a module of this package with ``configure(parser)`` and ``run(arguments)``, which
+may be async and may return an exit status. To fail, it raises `vc4rt.Error`, `OSError` or
+`CommandError`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+from vc4rt.cli.terminal import CommandError
+from vc4rt.errors import BuildError, Error
+
+COMMANDS = {
+    "demo": "find the edges in a picture on the GPU, and check the result",
+    "run": "run one kernel on .npy files and scalars",
+    "compile": "build a program to a binary",
+    "disasm": "print a program's QPU code",
+    "info": "print the platform's and the device's properties",
+}
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds a command just as Ctrl-C does."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        if inspect.iscoroutinefunction(arguments.run):
+            import trio
+
+            status = trio.run(arguments.run, arguments)
+        else:
+            status = arguments.run(arguments)
+        sys.stdout.flush()
+        return int(status or 0)
+    except BaseException as failure:
+        return _report(failure)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="vc4rt", description="OpenCL for the VideoCore IV.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if words[:1] == [name]:  # import only the command that runs
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(f"vc4rt {version('vc4rt')}")
+        parser.exit()
+    if "run" not in arguments:
+        parser.error(f"give a command: {', '.join(COMMANDS)}")
+    return arguments
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise _Terminated
+
+
+def _report(failure: BaseException) -> int:
+    """Print one message and return the exit status. Only a bug of ours keeps its traceback."""
+    cause = failure
+    while isinstance(cause, BaseExceptionGroup):
+        cause = cause.exceptions[0]
+    match cause:
+        case KeyboardInterrupt():
+            print("vc4rt: stopped", file=sys.stderr)
+            return 128 + (signal.SIGTERM if isinstance(cause, _Terminated) else signal.SIGINT)
+        case BrokenPipeError():  # as when piped to `head`; Python would flush again at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        case BuildError() if cause.log != cause.message:
+            message = cause.log.rstrip()
+        case OSError() if cause.filename:
+            message = f"vc4rt: {cause.filename}: {cause.strerror}"
+        case Error() | OSError() | CommandError():
+            message = f"vc4rt: {cause}"
+        case MemoryError():
+            message = "vc4rt: out of memory"
+        case _:
+            raise failure
+    print(message, file=sys.stderr)
+    return 1

@@ -1,0 +1,5 @@
+import sys
+
+from vc4rt.cli import main
+
+sys.exit(main())
