@@ -20,6 +20,15 @@ from vc4rt.qpu.signature import BinaryType, Signature
 Bytes = NDArray[np.uint8]  # one-dimensional and contiguous
 
 
+@dataclass(frozen=True)
+class Finding:
+    """One line of ``vc4rt doctor``. A problem stops the backend; a warning may."""
+
+    level: Literal["ok", "warning", "problem"]
+    message: str
+    cure: str = ""
+
+
 class Device(Protocol):
     """An open device. It belongs to one context and comes back in that context's hook calls."""
 

@@ -7,7 +7,7 @@ of its own, with exactly one backend and the add-ons that were asked for. Add-on
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pluggy
 
@@ -16,11 +16,13 @@ from vc4rt.plugins.contracts import (
     BuiltProgram,
     CodeLaunch,
     Device,
+    Finding,
     Job,
     KernelLaunch,
     Memory,
     ProgramInput,
 )
+from vc4rt.plugins.observations import CommandInfo, Deletion, LiveObject, ObjectInfo, Outcome
 from vc4rt.profiles import Profile
 from vc4rt.qpu.signature import BinaryType
 
@@ -75,3 +77,52 @@ def vc4rt_temperature() -> float | None:
 @hookspec(firstresult=True)
 def vc4rt_query(name: str) -> object | None:
     """Answer a device query that the description lacks, such as a vendor's, or None to pass."""
+
+
+@hookspec
+def vc4rt_diagnose() -> Sequence[Finding]:
+    """Check this machine for ``vc4rt doctor``. No context is open, and no other hook has run."""
+
+
+# The hooks below only observe. They run on the loop, so they must be quick, and the runtime
+# gathers their arguments only if a plugin implements them. An exception in one disturbs no
+# command: it is logged, and raised when the context closes.
+
+
+@hookspec
+def vc4rt_slice_ended(seconds: float) -> None:
+    """The device has just spent this long on a slice of a launch."""
+
+
+@hookspec
+def vc4rt_object_created(info: ObjectInfo) -> None:
+    """A context, queue, buffer, program, kernel or event has been made."""
+
+
+@hookspec
+def vc4rt_object_deleted(info: ObjectInfo, cause: Deletion) -> None:
+    """An object is gone. ``info`` is the very one that announced it."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_live_objects() -> Sequence[LiveObject] | None:
+    """List the objects that exist, oldest first, or return None to pass."""
+
+
+@hookspec
+def vc4rt_command_enqueued(command: CommandInfo) -> None:
+    """A command was accepted, or a user event made. Called in the task that did so."""
+
+
+@hookspec
+def vc4rt_command_ended(command: CommandInfo, outcome: Outcome) -> None:
+    """A command or user event has ended. Nothing that waits on it knows yet."""
+
+
+@hookspec
+def vc4rt_waited(event: int | None, queue: int | None, before: int) -> None:
+    """The calling task has learned that an event has ended, or that a queue has finished.
+
+    One of the two ids is given. For a queue, the news covers its commands with ids below
+    ``before``. Called as a wait returns or raises, and as a COMPLETE callback starts.
+    """
