@@ -19,7 +19,8 @@ class Activity:
 
     A TMU request *touches* one cache line, and one more for each lane whose line differs from
     that of the lane before. It is *cold* unless lane 0's line is in the QPU's direct-mapped table
-    of `RECENT_LINES` lines, which the request then enters.
+    of `RECENT_LINES` lines, which the request then enters. A write of the uniforms address counts
+    as a request that touches one line.
     """
 
     code: bytes

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from operator import ne
 
-from vc4rt.qpu.activity import RECENT_LINES
+from vc4rt.qpu.activity import LINE_BYTES, RECENT_LINES
 from vc4rt.qpu.effects import FILE_REGISTERS, SFU, File
 from vc4rt.qpu.isa import LANES, TMU_DEPTH, Mux, Read, Write
 from vc4rt_qpu_sim.checked import floats
@@ -61,16 +61,19 @@ class Qpu:
         self._uniforms_address = int(address[0])
         if self._uniforms_address % 4:
             raise FaultError(f"uniforms address {self._uniforms_address:#010x} is not aligned")
+        self._count_request(self._uniforms_address // LINE_BYTES, touched=1)
 
     def request_gather(self, addresses: Vector, tmu: int) -> None:
         if len(self._tmus[tmu]) == TMU_DEPTH:
             raise FaultError(f"more than {TMU_DEPTH} loads are queued on TMU {tmu}")
         words, lines = self.chip.memory.gather(addresses)
         self._tmus[tmu].append(words)
-        touched = 1 + sum(map(ne, lines, lines[1:]))
+        self._count_request(lines[0], touched=1 + sum(map(ne, lines, lines[1:])))
+
+    def _count_request(self, line: int, touched: int) -> None:
         self.chip.rows[self.pc] += touched
-        if self._recent_lines[lines[0] % RECENT_LINES] != lines[0]:
-            self._recent_lines[lines[0] % RECENT_LINES] = lines[0]
+        if self._recent_lines[line % RECENT_LINES] != line:
+            self._recent_lines[line % RECENT_LINES] = line
             self.chip.volume[self.pc] += touched
 
     def has_gather(self, tmu: int) -> bool:
