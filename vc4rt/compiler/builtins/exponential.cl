@@ -43,10 +43,11 @@ static float exp_moderate(float x) {
 float exp(float x) { return exp_limits(x, exp_moderate(x), -87.33654f, 88.72284f); }
 
 float expm1(float x) {
-    ExpReduced r = exp_reduce(__vc4_fmax(x, -20.0f));
+    ExpReduced r = exp_reduce(x);
     float one = power_of_two(-min(r.n, 40));
     float result = scaled(((1.0f - one) + r.high) + exp_tail(r), r.n);
-    return keep_nan(x, as_int(x) >= as_int(88.72284f) ? INFINITY : copysign(result, x));
+    result = as_uint(x) > as_uint(-17.0f) ? -1.0f : copysign(result, x);
+    return keep_nan(x, as_int(x) >= as_int(88.72284f) ? INFINITY : result);
 }
 
 // 2^(i/16) as the sum of two floats.
