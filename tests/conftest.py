@@ -14,3 +14,13 @@ def require():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what or program} is missing")
 
     return check
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keep the tests' builds out of the user's cache, and share them between xdist's workers."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VC4RT_CACHE_DIR", os.environ.get("VC4RT_CACHE_DIR", str(root / "cache")))
+        yield
