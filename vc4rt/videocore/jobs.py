@@ -9,6 +9,7 @@ import numpy as np
 
 from vc4rt.errors import DeviceLostError, Error
 from vc4rt.plugins.contracts import CodeLaunch, Counters, Memory
+from vc4rt.qpu import printf
 from vc4rt.qpu.launch import PRINTF_BYTES
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import SMALL_WORKSPACE_BYTES, VideoCoreDevice, address_of
@@ -140,8 +141,6 @@ class KernelJob(_Job):
             self._collect_output()
 
     def _render(self, printed: Memory) -> str:
-        from vc4rt.qpu import printf
-
         buffer = np.empty(PRINTF_BYTES, np.uint8)
         printed.read(0, buffer)
         return printf.render(buffer.tobytes(), self._call.plan.data, self._call.plan.data_address)
