@@ -24,7 +24,6 @@ DATA_LAYOUT = (
 
 
 def run(job: Job) -> Result:
-    context = llvm.create_context()
     modules, log, included = [], "", set[str]()
     try:
         for unit in job.units:
@@ -34,9 +33,9 @@ def run(job: Job) -> Result:
                 )
                 log += compiled.log
                 included |= compiled.included
-                modules.append(_load(compiled.bitcode, context))
+                modules.append(_load(compiled.bitcode))
             else:
-                modules.append(_read_foreign(unit, context))
+                modules.append(_read_foreign(unit))
         return Result(_make(job, _link(modules)), log, tuple(sorted(included)))
     except BuildError as error:
         error.log = log + error.log
@@ -48,7 +47,7 @@ def source_to_ir(source: str, options: str = "", profile: Profile = DEFAULT) -> 
     compiled = clang.compile_program(
         source.encode(), "program.cl", parse_options(options), {}, profile
     )
-    return _lower(_load(compiled.bitcode, llvm.create_context()), profile)
+    return _lower(_load(compiled.bitcode), profile)
 
 
 def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
@@ -88,8 +87,8 @@ def _link(modules: list[llvm.ModuleRef]) -> llvm.ModuleRef:
     return modules[0]
 
 
-def _load(bitcode: bytes, context: llvm.ContextRef) -> llvm.ModuleRef:
-    return _retarget(llvm.parse_bitcode(bitcode, context))
+def _load(bitcode: bytes) -> llvm.ModuleRef:
+    return _retarget(llvm.parse_bitcode(bitcode))
 
 
 def _retarget(module: llvm.ModuleRef) -> llvm.ModuleRef:
@@ -98,18 +97,18 @@ def _retarget(module: llvm.ModuleRef) -> llvm.ModuleRef:
     return module
 
 
-def _read_foreign(unit: Unit, context: llvm.ContextRef) -> llvm.ModuleRef:
+def _read_foreign(unit: Unit) -> llvm.ModuleRef:
     from vc4rt.compiler import spir, spirv
 
     try:
         if unit.language is Language.BITCODE:
-            original = llvm.parse_bitcode(unit.data, llvm.create_context())
+            original = llvm.parse_bitcode(unit.data)
         elif unit.language is Language.SPIRV:
-            original = llvm.parse_assembly(spirv.translate(unit.data), llvm.create_context())
+            original = llvm.parse_assembly(spirv.translate(unit.data))
         else:
             text = unit.data.rstrip(b"\0").decode("utf-8-sig", errors="replace")
-            original = llvm.parse_assembly(text, llvm.create_context())
-        module = llvm.parse_assembly(spir.normalise(str(original)), context)
+            original = llvm.parse_assembly(text)
+        module = llvm.parse_assembly(spir.normalise(str(original)))
         module.verify()
     except (RuntimeError, UnicodeError) as error:
         detail = re.sub(r"^LLVM \w+ parsing error\n", "", str(error))
@@ -131,7 +130,7 @@ def _link_builtins(module: llvm.ModuleRef) -> None:
     from vc4rt.compiler.builtins import source_for  # many kernels need none, and it is large
 
     source = primitives.DECLARATIONS + source_for(sorted(wanted))
-    library = _load(clang.compile_library(source), module._context)  # llvmlite has no getter
+    library = _load(clang.compile_library(source))
     for function in library.functions:
         if not function.is_declaration and function.name not in wanted:
             function.linkage = "internal"  # so that it cannot clash with one of the program's

@@ -25,7 +25,7 @@ def optimise(module: llvm.ModuleRef, kernels: Container[str]) -> str:
     _inline(module, kernels)
     text = _simplified(module)
     if " = alloca " in text and (marked := with_array_loops_marked(Listing(text))):
-        unrolled = _simplified(llvm.parse_assembly(marked, llvm.create_context()))
+        unrolled = _simplified(llvm.parse_assembly(marked))
         freed = text.count(" = alloca ") - unrolled.count(" = alloca ")
         if freed > 0 and unrolled.count("\n  ") - text.count("\n  ") < freed * _ARRAY_WORTH:
             return unrolled
@@ -51,7 +51,7 @@ def _prepare(module: llvm.ModuleRef, kernels: Container[str]) -> llvm.ModuleRef:
     text = text.replace('target("spirv.Event")', "ptr")  # as event_t is in older compilers' IR
     # clang spells out a parameter's base type where OpenCL says "float4".
     text = re.sub(r' __attribute__\(\(ext_vector_type\((\d+)\)\)\)(?=\**")', r"\1", text)
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(text)
     for function in module.functions:
         name = primitives.source_name(function.name)
         if not function.is_declaration:

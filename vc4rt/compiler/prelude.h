@@ -37,7 +37,9 @@ typedef uint cl_mem_fence_flags;
     __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))
 #define kernel_exec(X, T) __kernel_exec(X, T)
 
+#if __OPENCL_C_VERSION__ >= 120
 int printf(__constant const char *format, ...) __attribute__((format(printf, 1, 2)));
+#endif
 
 #define CHAR_BIT 8
 #define SCHAR_MAX 127

@@ -88,7 +88,8 @@ class Module:
         return [word for each in self.decorations(id, kind) for word in each[:1]]
 
     def alignment(self, id: int) -> str:
-        return "".join(f", align {each}" for each in self.literals(id, Decoration.ALIGNMENT)[:1])
+        # LLVM 22 writes an alignment of 128 with its sign extended, so take the lowest bit.
+        return "".join(f", align {n & -n}" for n in self.literals(id, Decoration.ALIGNMENT)[:1])
 
     def parameter(self, id: int, kind: Type) -> str:
         """Return a parameter's type with its attributes."""
