@@ -111,6 +111,8 @@ def main():
     pieces("log2 e", math.log2(math.e), 12, 24)
     pieces("log2 10", math.log2(10), 12, 24)
     pieces("log10 2", math.log10(2), 12, 24)
+    pieces("180 / pi", 180 / math.pi, 12, 24)
+    pieces("pi / 180", math.pi / 180, 12, 24)
     for sixteenths in range(16):
         pieces(f"2^({sixteenths}/16)", 2 ** (sixteenths / 16), 24, 24)
     print(f"2 / pi: {int(2 / pi_fraction() * 2**224):056x}")

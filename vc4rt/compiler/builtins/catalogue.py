@@ -33,7 +33,7 @@ _ITEM = re.compile(
     r"|^typedef .* (?P<type>\w+);"
     r"|^constant \w+ (?P<table>\w+)\[[^;]*;"
     r"|^(?P<marks>(?:static |HEAVY )*)"
-    r"(?P<code>[\w$]+ (?P<function>[\w$]+)\([^{]*\{(?:.*\}$|(?:.*\n)+?\}))",
+    r"(?P<code>[\w$]+ (?P<function>[\w$]+)\([^{]*\{(?:.*\} *$|(?:.*\n)+?\}))",
     re.MULTILINE,
 )
 _VARIABLE = re.compile(r"\$([A-Z])")
@@ -71,6 +71,10 @@ class _Generic(NamedTuple):
 
     def instances(self, name: str) -> Iterator[Definition]:
         """Yield the instances that are called `name`."""
+        if "$" not in self.definition.text:
+            if self.definition.name == name:
+                yield self.definition
+            return
         pattern = _VARIABLE.sub(
             lambda variable: f"(?P<{variable[1]}>{'|'.join(self.ranges[variable[1]])})",
             self.definition.name,
@@ -108,7 +112,7 @@ def _index() -> dict[str, list[_Generic]]:
     order = itertools.count()
     for path in sorted(Path(__file__).parent.glob("*.cl")):
         ranges: dict[str, list[str]] = {}
-        source = re.sub(r" *//(?!:).*", "", path.read_text(encoding="utf-8"))
+        source = re.sub(r"//(?!:).*", "", path.read_text(encoding="utf-8"))
         for item in _ITEM.finditer(source):
             if item["ranges"]:
                 ranges = _parse_ranges(item["ranges"])

@@ -8,7 +8,11 @@ static float to_whole_rtn(float x) { return floor(x); }
 
 // Whether the magnitude kept + rest / 2^32 rounds away from zero.
 static bool rounds_up_rtz(uint kept, uint rest, bool negative) { return false; }
-static bool rounds_up_rte(uint kept, uint rest, bool negative) { return rest > SIGN_BIT - (kept & 1); }
+
+static bool rounds_up_rte(uint kept, uint rest, bool negative) {
+    return rest > SIGN_BIT - (kept & 1);
+}
+
 static bool rounds_up_rtp(uint kept, uint rest, bool negative) { return rest && !negative; }
 static bool rounds_up_rtn(uint kept, uint rest, bool negative) { return rest && negative; }
 

@@ -55,4 +55,6 @@ float fast_length(float$N x) { return dot(x, x) * rsqrt_rough(dot(x, x)); }
 float fast_distance(float$N x, float$N y) { return fast_length(x - y); }
 float$N fast_normalize(float$N x) { return is_zero(dot(x, x)) ? x : x * rsqrt_rough(dot(x, x)); }
 
-HEAVY float hypot(float x, float y) { return isinf(x) | isinf(y) ? INFINITY : length((float2)(x, y)); }
+HEAVY float hypot(float x, float y) {
+    return isinf(x) | isinf(y) ? INFINITY : length((float2)(x, y));
+}

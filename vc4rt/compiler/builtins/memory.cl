@@ -1,7 +1,8 @@
 // Vector loads and stores, shuffles, and copies by a whole work-group.
 
 // One access, aligned only as an element is, shows the back end that the elements are adjacent.
-#define UNALIGNED(vector, element) typedef vector __attribute__((aligned(sizeof(element)))) Unaligned
+#define UNALIGNED(vector, element) \
+    typedef vector __attribute__((aligned(sizeof(element)))) Unaligned
 
 //: T = numbers; N = 2 4 8 16; A = readable; W = writable
 $T$N vload$N(uint offset, const $A $T *p) {
@@ -35,8 +36,13 @@ void vstore_half$N$R(float$N data, uint offset, $W half *p) {
     vstore$N(bits, offset, ($W ushort *)p);
 }
 
-float vload_half(uint offset, const $A half *p) { return from_half(((const $A ushort *)p)[offset]); }
-void vstore_half$R(float data, uint offset, $W half *p) { (($W ushort *)p)[offset] = to_half$R(data); }
+float vload_half(uint offset, const $A half *p) {
+    return from_half(((const $A ushort *)p)[offset]);
+}
+
+void vstore_half$R(float data, uint offset, $W half *p) {
+    (($W ushort *)p)[offset] = to_half$R(data);
+}
 
 // The aligned forms differ only in that three elements take the room of four.
 //: N = scalar vectors; A = readable; W = writable; R = default roundings

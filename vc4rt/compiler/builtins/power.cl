@@ -12,7 +12,11 @@ static float float_power(float x, float y) {
 }
 
 static Pair pair_from(int n) { return pair_of((float)(n & ~0xff), (float)(n & 0xff)); }
-static float sign_if_odd(float result, float x, int n) { return flip(result, sign_of(x) & n << 31); }
+
+static float sign_if_odd(float result, float x, int n) {
+    return flip(result, sign_of(x) & n << 31);
+}
+
 static bool is_negative(float x) { return signbit(x) & !is_zero(x); }
 
 HEAVY float pow(float x, float y) {
@@ -37,4 +41,6 @@ HEAVY float rootn(float x, int n) {
     return (n == 0) | (is_negative(x) & !(n & 1)) ? NAN : sign_if_odd(result, x, n);
 }
 
-HEAVY float cbrt(float x) { return copysign(power(x, (Pair){0x1.554p-2f, 0x1.555556p-14f}, false), x); }
+HEAVY float cbrt(float x) {
+    return copysign(power(x, (Pair){0x1.554p-2f, 0x1.555556p-14f}, false), x);
+}

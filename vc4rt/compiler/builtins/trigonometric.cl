@@ -20,9 +20,9 @@ static Angle reduce_huge(float x) {
     ulong turns = upsample(m * two_over_pi_from(first), mul_hi(m, two_over_pi_from(first + 64)))
         + (ulong)m * two_over_pi_from(first + 32);
     long rest = turns << 2;  // in quarters, from -1/2 to 1/2
-    Pair upper = pair_of((float)(int)(rest >> 40), (float)((int)(rest >> 16) & 0xffffff) * 0x1p-24f);
-    upper = pair_of(upper.high, upper.low + (float)((int)rest & 0xffff) * 0x1p-40f);
-    Pair r = pair_multiply(upper, (Pair){0x1.922p-24f, -0x1.2aeef4p-42f});
+    Pair part = pair_of((int)(rest >> 40), ((int)(rest >> 16) & 0xffffff) * 0x1p-24f);
+    part = pair_of(part.high, part.low + ((int)rest & 0xffff) * 0x1p-40f);
+    Pair r = pair_multiply(part, (Pair){0x1.922p-24f, -0x1.2aeef4p-42f});
     float high = pair_value(r);
     return (Angle){(turns + (1UL << 61)) >> 62, high, (r.high - high) + r.low};
 }
