@@ -33,7 +33,7 @@ class RecordedMemory:
 
 class RecordingMachine:
     quick = True
-    counters = Counters(instructions=10, estimated_seconds=0.5)
+    counters = Counters(instructions=10)
 
     def __init__(self, preemptible):
         self.preemptible = preemptible

@@ -83,7 +83,7 @@ def test_every_unit_runs_once(preemptible):
     assert sorted(units) == list(range(40_001))
     dispatches = len(rig.machine.dispatches)
     assert (dispatches == 1) == preemptible
-    assert job.counters == Counters(10 * dispatches, 0.5 * dispatches)
+    assert job.counters == Counters(10 * dispatches)
 
 
 def test_more_units_than_a_uniform_can_count():
