@@ -1,0 +1,106 @@
+"""Learns each kernel's signature from the driver.
+
+OpenCL gives a parameter's type only by name. For a typedef or a struct, a kernel of ours that is
+built together with the user's source reports the size and the underlying type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vc4rt.errors import BuildError, ErrorCode
+from vc4rt.qpu.signature import AddressSpace, Parameter, Signature
+from vc4rt_host_opencl.device import HostDevice
+from vc4rt_host_opencl.driver import cl
+
+_SCALARS = {"char": 1, "short": 2, "int": 4, "long": 8}
+_SCALARS |= {f"u{name}": size for name, size in _SCALARS.items()} | {"float": 4, "double": 8}
+_SIZES = {
+    f"{name}{width}": size * room
+    for name, size in _SCALARS.items()
+    for width, room in [("", 1), (2, 2), (3, 4), (4, 4), (8, 8), (16, 16)]
+}
+_SPACES = {0x119B: AddressSpace.GLOBAL, 0x119C: AddressSpace.LOCAL, 0x119D: AddressSpace.CONSTANT}
+_QUALIFIERS = {1: "const", 2: "restrict", 4: "volatile"}
+_INSPECTOR = "vc4rt_inspect_types"
+
+# Builds the source that defines a kernel, with some text appended.
+Rebuild = Callable[[str, str], Any]
+
+
+def read_signatures(device: HostDevice, program: Any, rebuild: Rebuild) -> list[Signature]:
+    signatures = [_signature(device.device, kernel) for kernel in program.all_kernels()]
+    known: dict[str, tuple[str, int]] = {}
+    for index, signature in enumerate(signatures):
+        unknown = sorted({p.type_name for p in signature.parameters if not p.size} - known.keys())
+        if unknown:
+            known |= _inspect(device, unknown, signature.name, rebuild)
+        parameters = tuple(
+            p if p.size else replace(p, base_type=known[p.type_name][0], size=known[p.type_name][1])
+            for p in signature.parameters
+        )
+        signatures[index] = replace(signature, parameters=parameters)
+    return signatures
+
+
+def _signature(device: Any, kernel: Any) -> Signature:
+    def ask(name: str) -> Any:
+        return kernel.get_work_group_info(getattr(cl.kernel_work_group_info, name), device)
+
+    x, y, z = ask("COMPILE_WORK_GROUP_SIZE")
+    return Signature(
+        kernel.function_name,
+        tuple(_parameter(device, kernel, index) for index in range(kernel.num_args)),
+        max_work_group_size=max(ask("WORK_GROUP_SIZE"), x * y * z),
+        required_work_group_size=(x, y, z) if x else None,
+        attributes=kernel.attributes.strip(),
+        local_bytes=ask("LOCAL_MEM_SIZE"),
+        private_bytes=ask("PRIVATE_MEM_SIZE"),
+        preferred_multiple=ask("PREFERRED_WORK_GROUP_SIZE_MULTIPLE"),
+    )
+
+
+def _parameter(device: Any, kernel: Any, index: int) -> Parameter:
+    """The size is 0 if the type's name does not give it."""
+
+    def ask(name: str) -> Any:
+        return kernel.get_arg_info(index, getattr(cl.kernel_arg_info, name))
+
+    name, type_name = ask("NAME"), ask("TYPE_NAME")
+    if type_name == "sampler_t" or ask("ACCESS_QUALIFIER") != cl.kernel_arg_access_qualifier.NONE:
+        message = f"parameter {name} of kernel {kernel.function_name}: vc4rt has no {type_name}"
+        raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
+    space = _SPACES.get(ask("ADDRESS_QUALIFIER"), AddressSpace.PRIVATE)
+    qualifiers = tuple(word for bit, word in _QUALIFIERS.items() if ask("TYPE_QUALIFIER") & bit)
+    size = _SIZES.get(type_name, 0) if space is AddressSpace.PRIVATE else device.address_bits // 8
+    writes = "const" not in qualifiers and space is not AddressSpace.CONSTANT
+    return Parameter(name, type_name, type_name, space, size, qualifiers, writes=writes)
+
+
+def _inspect(
+    device: HostDevice, types: Sequence[str], kernel: str, rebuild: Rebuild
+) -> dict[str, tuple[str, int]]:
+    """Return each type's underlying name and its size."""
+    candidates = [n for n in _SIZES if "double" not in n or device.device.double_fp_config]
+    lines = []
+    for index, name in enumerate(types):
+        tests = (
+            f"{number} * __builtin_types_compatible_p({name}, {candidate})"
+            for number, candidate in enumerate(candidates, 1)
+        )
+        lines.append(f"vc4rt_out[{index}] = (uint2)((uint)sizeof({name}), {' + '.join(tests)});")
+    text = f"\n__kernel void {_INSPECTOR}(__global uint2 *vc4rt_out) {{ {' '.join(lines)} }}\n"
+    inspector = cl.Kernel(rebuild(kernel, text), _INSPECTOR)
+    answers = np.zeros((len(types), 2), np.uint32)
+    buffer = cl.Buffer(device.context, cl.mem_flags.WRITE_ONLY, answers.nbytes)
+    inspector.set_arg(0, buffer)
+    cl.enqueue_nd_range_kernel(device.transfers, inspector, (1,), (1,))
+    cl.enqueue_copy(device.transfers, answers, buffer)
+    return {
+        name: ([name, *candidates][number], size)
+        for name, (size, number) in zip(types, answers.tolist(), strict=True)
+    }
