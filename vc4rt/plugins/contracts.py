@@ -8,14 +8,19 @@ job at a time, but may allocate, free, copy and build from other threads meanwhi
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vc4rt.qpu.signature import BinaryType, Signature
+
+if TYPE_CHECKING:
+    from vc4rt.qpu.activity import Activity
+    from vc4rt.qpu.timing import Estimate
 
 Bytes = NDArray[np.uint8]  # one-dimensional and contiguous
 
@@ -132,7 +137,20 @@ class Counters:
     """What a launch did. A figure is None where the backend cannot tell."""
 
     instructions: int | None = None  # on all QPUs, nops included
-    estimated_seconds: float | None = None  # on a real VideoCore IV, by the timing model
+    # For each dispatch on a simulator, a call that returns its detailed counts.
+    activities: tuple[Callable[[], Activity], ...] = field(default=(), repr=False, compare=False)
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """The timing model's cost for each instruction. It is worked out when first asked for."""
+        from vc4rt.qpu.timing import estimate
+
+        return estimate([activity() for activity in self.activities]) if self.activities else None
+
+    @property
+    def estimated_seconds(self) -> float | None:
+        """How long the QPUs of a real VideoCore IV would run, by the timing model."""
+        return self.estimate.seconds if self.estimate else None
 
 
 class Job(Protocol):

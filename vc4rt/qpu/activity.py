@@ -24,6 +24,7 @@ class Activity:
     """
 
     code: bytes
+    footprint: int  # the sum of the sizes of the dispatch's regions
     qpu_instructions: tuple[int, ...]  # run by each QPU
     executions: Counts
     rows: Counts  # memory rows moved by the DMA that it starts; or lines touched through a TMU

@@ -55,7 +55,7 @@ def check(code: bytes) -> list[Hazard]:
         successors: list[_Point]
         if index == _ANYWHERE:
             # A second jump in flight is not followed through here: that would take quadratic time.
-            successors = [(target, ()) for target in targets] + [(to, ()) for _, to in jumps]
+            successors = [(to, ()) for to in (*targets, *(to for _, to in jumps))]
         else:
             violations, uses, more_bans = restrictions(program[index])
             if bans & uses:

@@ -177,9 +177,6 @@ class CodeJob(_Job):
 
 
 def _sum(a: Counters, b: Counters) -> Counters:
-    instructions = seconds = None
-    if a.instructions is not None and b.instructions is not None:
-        instructions = a.instructions + b.instructions
-    if a.estimated_seconds is not None and b.estimated_seconds is not None:
-        seconds = a.estimated_seconds + b.estimated_seconds
-    return Counters(instructions, seconds)
+    if a.instructions is None or b.instructions is None:
+        return Counters()
+    return Counters(a.instructions + b.instructions, a.activities + b.activities)

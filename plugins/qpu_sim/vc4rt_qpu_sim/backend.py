@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from typing import Literal
 
-import structlog
-
+from vc4rt import log
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.videocore.backend import VideoCoreBackend
 from vc4rt.videocore.description import Chip
@@ -66,7 +65,7 @@ class QpuSimulator(VideoCoreBackend):
             cause = "the fast engine needs the ziglang and llvmlite packages"
             if self.engine == "fast":
                 raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, cause)
-            structlog.get_logger(__name__).warning("using the checked engine", cause=cause)
+            log.warning("using the checked engine", cause=cause)
         from vc4rt_qpu_sim.checked import CheckedEngine
 
         return CheckedEngine(ram, self.seed, self.strict)

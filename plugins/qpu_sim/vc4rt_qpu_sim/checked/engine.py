@@ -12,7 +12,7 @@ from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Counters
 from vc4rt.qpu.activity import Activity
 from vc4rt.qpu.isa import INSTRUCTION_BYTES, QPUS
-from vc4rt.qpu.restrictions import SLOT, broken
+from vc4rt.qpu.restrictions import SLOT, Violation, broken
 from vc4rt.videocore.machine import Dispatch
 from vc4rt_qpu_sim import faults
 from vc4rt_qpu_sim.checked.chip import Chip
@@ -29,8 +29,8 @@ _EVEN_TURNS = (16,)
 class CheckedEngine:
     """``seed`` picks all that the hardware leaves open.
 
-    Unless ``strict``, the cache has its real capacity and the QPUs keep pace with each other, as
-    hand-written code may assume.
+    Unless ``strict``, it grants what hand-written code is known to rely on, such as the cache's
+    real capacity. docs/simulator.md has the list.
     """
 
     def __init__(self, ram: Ram, seed: int = 0, strict: bool = True) -> None:
@@ -46,6 +46,7 @@ class CheckedExecution:
     def __init__(self, chip: Chip, dispatch: Dispatch) -> None:
         self._chip = chip
         self._code = dispatch.code
+        self._footprint = sum(region.size for region in dispatch.regions)
         self._steps: list[Step | None] = [None] * (len(dispatch.code) // INSTRUCTION_BYTES)
         self._random = random.Random(chip.seed)
         numbers = self._random.sample(range(QPUS), QPUS) if chip.seed else range(QPUS)
@@ -57,20 +58,15 @@ class CheckedExecution:
 
     @property
     def counters(self) -> Counters:
-        return Counters(instructions=sum(qpu.executed for qpu in self._qpus))
+        executed = tuple(qpu.executed for qpu in self._qpus)
+        figures = np.array([self._chip.executions, self._chip.rows, self._chip.volume], np.int64)
+        activity = Activity(self._code, self._footprint, executed, *figures)
+        return Counters(sum(executed), (lambda: activity,))
 
     @property
     def interrupts(self) -> int:
         """How many times the QPUs have interrupted the host."""
         return self._chip.interrupts
-
-    def activity(self) -> Activity:
-        figures = self._chip.executions, self._chip.rows, self._chip.volume
-        return Activity(
-            self._code,
-            tuple(qpu.executed for qpu in self._qpus),
-            *(np.array(figure, np.int64) for figure in figures),
-        )
 
     def advance(self, seconds: float) -> bool:
         deadline = time.perf_counter() + seconds
@@ -114,7 +110,7 @@ class CheckedExecution:
             if stall and (wait := stall(qpu)):
                 return wait
             if qpu.banned & uses:
-                raise FaultError(describe(broken(qpu.banned & uses)[0]))
+                self._object_to(broken(qpu.banned & uses))
             qpu.banned = qpu.banned >> SLOT | bans
             for act in actions:
                 act(qpu)
@@ -128,6 +124,12 @@ class CheckedExecution:
                 self._end(qpu)
                 break
         return None
+
+    def _object_to(self, violations: list[Violation]) -> None:
+        for violation in violations:
+            # Hand-written code rotates lanes that a masked write has just left alone, and works.
+            if self._chip.strict or violation.rule != 3:
+                raise FaultError(describe(violation))
 
     def _prepare(self, qpu: Qpu) -> Step:
         offset = qpu.pc * INSTRUCTION_BYTES
