@@ -94,4 +94,12 @@ class DeviceLostError(Error):
     """The device stopped answering, so nothing that was pending on it can end well."""
 
 
+class CommandCancelledError(Error):
+    """The command was cancelled, or its context was closed before it ended."""
+
+
+class DeadlineError(Error):
+    """The command had not ended when its time was up."""
+
+
 _NAMED: dict[int, ErrorCode] = {code.value: code for code in ErrorCode}

@@ -80,13 +80,18 @@ def vc4rt_query(name: str) -> object | None:
 
 
 @hookspec
-def vc4rt_diagnose() -> Sequence[Finding]:
+def vc4rt_diagnose() -> Sequence[Finding] | None:
     """Check this machine for ``vc4rt doctor``. No context is open, and no other hook has run."""
 
 
 # The hooks below only observe. They run on the loop, so they must be quick, and the runtime
 # gathers their arguments only if a plugin implements them. An exception in one disturbs no
 # command: it is logged, and raised when the context closes.
+
+
+@hookspec
+def vc4rt_context_opened() -> None:
+    """The context's actors are ready."""
 
 
 @hookspec

@@ -1,0 +1,102 @@
+"""An event's status, and the subscribers that hear of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from vc4rt.actors.mailbox import HOST, Actor, Mailbox, Party
+from vc4rt.actors.messages import Advance, Announce, End, Message, Subscribe, Unsubscribe
+from vc4rt.constants import Status
+from vc4rt.errors import Error, ErrorCode
+
+if TYPE_CHECKING:
+    from vc4rt.actors.system import System
+
+_COMPLETE = Status.COMPLETE
+
+
+class DependencyError(Error):
+    """Its ``__cause__`` is the first failure, however long the chain from there."""
+
+    @classmethod
+    def after(cls, failure: Error, message: str) -> Error:
+        root = failure.__cause__ if isinstance(failure, cls) else failure
+        error = cls(ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, f"{message}: {root}")
+        error.__cause__ = root
+        return error
+
+
+class EventActor(Actor):
+    """Anyone may read `reached`, `error` and `done`. Once `done`, they never change."""
+
+    __slots__ = ("_subscribers", "error", "on_end", "reached")
+    kind = "event"
+
+    def __init__(self, system: System, id: int, queue: Party | None) -> None:
+        Actor.__init__(self, system, id)
+        self.reached = Status.QUEUED if queue else Status.SUBMITTED
+        self.error: Error | None = None
+        self.on_end: Callable[[], None] | None = None  # runs before any subscriber hears
+        self._subscribers: dict[Party, Status] = {queue: _COMPLETE} if queue else {}
+        system.unfinished[id] = self
+
+    async def wait_for(self, status: Status) -> None:
+        """For a task of the host: subscribe, and sleep until the announcement."""
+        system = self._system
+        waiter = Mailbox(next(system.party_ids))
+        system.send(HOST, self, Subscribe(waiter, status))
+        try:
+            await waiter.wait()
+        except BaseException:
+            system.send(HOST, self, Unsubscribe(waiter))
+            raise
+
+    def receive(self, message: Message) -> None:
+        if type(message) is End:
+            if not self.done:
+                self._end(message.error)
+        elif type(message) is Advance:
+            if not self.done:
+                self._advance(message.status)
+        elif type(message) is Subscribe:
+            if self.done or self.reached <= message.status:
+                self._announce(message.subscriber, message.status)
+            else:
+                self._subscribers[message.subscriber] = message.status
+        elif type(message) is Unsubscribe:
+            self._subscribers.pop(message.subscriber, None)
+
+    def _advance(self, status: Status) -> None:
+        self.reached = status
+        if any(self._subscribers.values()):  # someone waits for an earlier status than COMPLETE
+            for subscriber, wanted in self._in_order():
+                if wanted >= status:
+                    del self._subscribers[subscriber]
+                    self._announce(subscriber, wanted)
+
+    def _end(self, error: Error | None) -> None:
+        self.error = error
+        if error is None:
+            self.reached = _COMPLETE
+        self.done = True
+        on_end, self.on_end = self.on_end, None
+        try:
+            if on_end:
+                on_end()
+        finally:
+            for subscriber, wanted in self._in_order():
+                self._announce(subscriber, wanted)
+            self._subscribers.clear()
+            self._system.event_ended(self)
+
+    def _in_order(self) -> list[tuple[Party, Status]]:
+        """By status, and then as they subscribed."""
+        subscribers = list(self._subscribers.items())
+        if any(self._subscribers.values()):
+            subscribers.sort(key=lambda item: -item[1])
+        return subscribers
+
+    def _announce(self, subscriber: Party, wanted: Status) -> None:
+        status = self.error.code if self.error else wanted
+        self._system.send(self, subscriber, Announce(self, status))

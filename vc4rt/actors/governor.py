@@ -1,0 +1,28 @@
+"""When a hot device may launch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vc4rt.errors import Error, ErrorCode
+
+
+@dataclass(frozen=True)
+class Governor:
+    """Holds launches above one temperature until it is below another, in degrees Celsius."""
+
+    hold_above: float = 80.0
+    resume_below: float = 70.0
+    interval: float = 0.1  # seconds between readings
+
+    def __post_init__(self) -> None:
+        if not self.resume_below <= self.hold_above:
+            message = f"resume_below is {self.resume_below}, over hold_above, {self.hold_above}"
+            raise Error(ErrorCode.INVALID_VALUE, message)
+        if not self.interval > 0:
+            raise Error(ErrorCode.INVALID_VALUE, f"interval is {self.interval}, not above 0")
+
+    def holds(self, temperature: float | None, holding: bool) -> bool:
+        if temperature is None:
+            return False
+        return temperature >= self.resume_below if holding else temperature > self.hold_above

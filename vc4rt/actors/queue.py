@@ -1,0 +1,226 @@
+"""Holds each command of a queue until everything that it waits on has completed."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, deque
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from vc4rt.actors.command import Command
+from vc4rt.actors.event import DependencyError, EventActor
+from vc4rt.actors.mailbox import Actor, Party
+from vc4rt.actors.messages import (
+    Announce,
+    Close,
+    Drain,
+    Drained,
+    End,
+    Enqueue,
+    Message,
+    Run,
+    Stop,
+    Subscribe,
+    Unsubscribe,
+)
+from vc4rt.constants import Status
+from vc4rt.errors import CommandCancelledError, Error
+
+if TYPE_CHECKING:
+    from vc4rt.actors.system import System
+
+_FAILURES_KEPT = 256  # for `finish` to report; a queue that nobody finishes must not grow
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    command: Command
+    blockers: int = 1  # one of them is the enqueue itself
+    decided: bool = False  # it has gone to the device, or its event has been told to end
+    ended: bool = False
+    behind: list[_Entry] | None = None  # for a fence, the commands up to the next one
+
+
+class QueueActor(Actor):
+    """A *fence* holds back all later commands: a barrier, or any command of an in-order queue."""
+
+    kind = "queue"
+
+    def __init__(self, system: System, id: int, in_order: bool) -> None:
+        super().__init__(system, id)
+        self.in_order = in_order
+        self._pending: OrderedDict[int, _Entry] = OrderedDict()
+        self._waiting_on: dict[EventActor, dict[_Entry, None]] = {}
+        self._fences: deque[_Entry] = deque()
+        self._gatherers: deque[_Entry] = deque()
+        self._drains: OrderedDict[Party, Drain] = OrderedDict()
+        self._broken_fence: Command | None = None
+        self._failed: deque[Command] = deque(maxlen=_FAILURES_KEPT)
+        self._closed = False
+
+    def receive(self, message: Message) -> None:
+        if type(message) is Enqueue:
+            self._admit(message.command)
+        elif type(message) is Announce:
+            self._event_ended(message.event)
+        elif type(message) is Stop:
+            self._stop(message)
+        elif type(message) is Drain:
+            self._drains[message.reply_to] = message
+            self._release_gatherers()
+        elif type(message) is Unsubscribe:
+            self._drains.pop(message.subscriber, None)
+        elif type(message) is Close:
+            self._closed = True
+        if self._closed and not self._pending:
+            self.done = True
+
+    def _admit(self, command: Command) -> None:
+        if command.event.done:  # the device halted first
+            return
+        entry = self._pending[command.event.id] = _Entry(command)
+        for event in command.wait_for:
+            self._wait_on(event, entry)
+        if self._fences:
+            behind = self._fences[-1].behind
+            assert behind is not None
+            behind.append(entry)
+            entry.blockers += 1
+        elif self._broken_fence:
+            self._inherit_failure(entry, self._broken_fence)
+        if self.in_order or command.is_barrier:
+            entry.behind = []
+            self._fences.append(entry)
+        if command.gathers and not self.in_order:
+            self._gatherers.append(entry)
+            self._release_gatherers()
+        else:
+            self._unblock(entry)
+
+    def _wait_on(self, event: EventActor, entry: _Entry) -> None:
+        if event.done:
+            if event.error:
+                self._fail_after(entry, event)
+            return
+        if event not in self._waiting_on:
+            self._waiting_on[event] = {}
+            if event.id not in self._pending:  # a queue hears of its own commands anyway
+                self._system.send(self, event, Subscribe(self, Status.COMPLETE))
+        self._waiting_on[event][entry] = None
+        entry.blockers += 1
+
+    def _unblock(self, entry: _Entry) -> None:
+        entry.blockers -= 1
+        if entry.blockers or entry.decided:
+            return
+        command, system = entry.command, self._system
+        if command.stop:
+            self._end(entry, command.stop)
+            return
+        command.submitted_at = system.now()
+        if command.work:
+            entry.decided = True
+            system.send(self, system.device, Run(command))
+        else:
+            command.started_at = command.ended_at = command.submitted_at
+            self._end(entry, None)
+
+    def _end(self, entry: _Entry, error: Error | None) -> None:
+        if not entry.decided:
+            entry.decided = True
+            self._system.send(self, entry.command.event, End(error))
+
+    def _fail_after(self, entry: _Entry, failed: EventActor) -> None:
+        assert failed.error is not None
+        message = f"{entry.command} did not run, because event {failed.id} failed"
+        self._end(entry, entry.command.stop or DependencyError.after(failed.error, message))
+
+    def _inherit_failure(self, entry: _Entry, earlier: Command) -> None:
+        if earlier.epoch == entry.command.epoch:
+            self._fail_after(entry, earlier.event)
+
+    def _stop(self, message: Stop) -> None:
+        if entry := self._pending.get(message.command.event.id):
+            if entry.decided:
+                self._system.send(self, self._system.device, message)
+            self._end(entry, message.command.stop)
+
+    def _event_ended(self, event: EventActor) -> None:
+        if self._waiting_on:
+            for waiting in self._waiting_on.pop(event, ()):
+                if event.error:
+                    self._fail_after(waiting, event)
+                self._unblock(waiting)
+        if entry := self._pending.pop(event.id, None):
+            self._retire(entry)
+
+    def _retire(self, entry: _Entry) -> None:
+        entry.ended = entry.decided = True
+        command = entry.command
+        if command.event.error:
+            self._forget_waits(entry)
+            if _spreads(command) and not self._follows_broken_fence(command):
+                self._failed.append(command)
+        command.wait_for = ()
+        fences = self._fences
+        while fences and fences[0].ended:  # in turn, so that nothing overtakes running work
+            self._lift(fences.popleft())
+        if self._gatherers or self._drains:
+            self._release_gatherers()
+
+    def _follows_broken_fence(self, command: Command) -> bool:
+        fence = self._broken_fence
+        return bool(fence and fence.epoch == command.epoch and fence.event.id < command.event.id)
+
+    def _forget_waits(self, entry: _Entry) -> None:
+        for event in entry.command.wait_for:
+            if (waiting := self._waiting_on.get(event)) is None:
+                continue
+            waiting.pop(entry, None)
+            if not waiting:
+                del self._waiting_on[event]
+                if event.id not in self._pending:
+                    self._system.send(self, event, Unsubscribe(self))
+
+    def _lift(self, fence: _Entry) -> None:
+        command = fence.command
+        if command.event.error and _spreads(command) and not self._follows_broken_fence(command):
+            self._broken_fence = command
+        behind, fence.behind = fence.behind, None
+        for entry in behind or ():
+            if self._broken_fence:
+                self._inherit_failure(entry, self._broken_fence)
+            self._unblock(entry)
+
+    def _release_gatherers(self) -> None:
+        """Let go the markers, barriers and `finish` calls that nothing earlier holds any more."""
+        oldest = next(iter(self._pending), float("inf"))
+        while self._gatherers and self._gatherers[0].command.event.id <= oldest:
+            entry = self._gatherers.popleft()
+            for earlier in self._failed:
+                if earlier.event.id < entry.command.event.id and not entry.decided:
+                    self._inherit_failure(entry, earlier)
+            self._unblock(entry)
+        while self._drains and next(iter(self._drains.values())).before <= oldest:
+            self._answer(self._drains.popitem(last=False)[1])
+
+    def _answer(self, drain: Drain) -> None:
+        unmet = [
+            command
+            for command in self._failed
+            if command.event.id < drain.before
+            and not command.met
+            and (command.epoch >= drain.epoch or not self.in_order)
+        ]
+        self._system.send(self, drain.reply_to, Drained(unmet))
+
+    def _crashed(self, cause: Exception) -> None:
+        super()._crashed(cause)
+        self._pending.clear()
+        self.done = self._closed
+        while self._drains:
+            self._answer(self._drains.popitem(last=False)[1])
+
+
+def _spreads(command: Command) -> bool:
+    """A cancelled command is withdrawn: only those that name it in a wait list fail with it."""
+    return not isinstance(command.event.error, CommandCancelledError)

@@ -1,0 +1,43 @@
+"""Every choice of order and timing that the actors leave open, in one replaceable place."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+
+from vc4rt.actors.mailbox import Party
+from vc4rt.actors.messages import Message
+from vc4rt.plugins.contracts import Job
+
+T = TypeVar("T")
+
+_INLINE_SECONDS = 0.0005  # short enough for the loop, and a thread hop costs a fifth of it
+_SLICE_SECONDS = 0.01
+
+
+class Scheduler:
+    """Delivers at once and uses threads. A test's subclass holds messages and uses none."""
+
+    strict_flush = False  # hold each queue's commands until a flush or a wait, as OpenCL may
+
+    def send(self, sender: Party, receiver: Party, message: Message) -> None:
+        """The one send path. Messages from one sender to one receiver must keep their order."""
+        receiver.deliver(message)
+
+    def now(self) -> int:
+        """The device's clock, in nanoseconds: for profiling, utilisation and heat."""
+        return time.perf_counter_ns()
+
+    async def offload(self, function: Callable[[], T]) -> T:
+        """Run something that blocks to its end. Busy threads elsewhere never delay it."""
+        return await trio.to_thread.run_sync(function, limiter=trio.CapacityLimiter(math.inf))
+
+    async def advance(self, job: Job, first: bool) -> bool:
+        """Run one slice, and return whether the job has ended. Need not be a checkpoint."""
+        if first and job.quick:
+            return job.advance(_INLINE_SECONDS)
+        return await self.offload(lambda: job.advance(_SLICE_SECONDS))

@@ -1,0 +1,120 @@
+"""Reads, writes, copies and fills as jobs, so that large ones leave the loop and can be stopped."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vc4rt.actors.command import NO_COUNTERS
+from vc4rt.plugins.contracts import Bytes, Memory
+from vc4rt.plugins.observations import Box
+
+INLINE_BYTES = 1 << 20  # below this, copying costs about as much as a thread hop
+_STEP_BYTES = 32 << 20  # large enough for memcpy to bypass the cache
+_FILL_BYTES = 256 << 10  # small enough to stay in it
+
+Steps = Iterator[None]  # does a part of the work for each item
+
+
+class Transfer:
+    __slots__ = ("_steps", "quick")
+    counters = NO_COUNTERS
+    output = ""
+
+    def __init__(self, steps: Steps, size: int, memory: Memory) -> None:
+        self._steps = steps
+        # Memory that the host does not share is behind a driver, which may block.
+        self.quick = size <= INLINE_BYTES and memory.view() is not None
+
+    def advance(self, seconds: float) -> bool:
+        deadline = time.perf_counter() + seconds
+        return all(self.quick or time.perf_counter() < deadline for _ in self._steps)
+
+    def close(self) -> None:
+        self._steps = iter(())
+
+
+def as_bytes(array: NDArray[Any]) -> Bytes:
+    """The array's bytes in C order: in place if they lie so, and else a copy."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def read(memory: Memory, offset: int, into: NDArray[Any]) -> Steps:
+    staged = into if into.flags.c_contiguous else np.empty(into.shape, into.dtype)
+    target = as_bytes(staged)
+    for start in range(0, len(target), _STEP_BYTES):
+        if start:
+            yield
+        memory.read(offset + start, target[start : start + _STEP_BYTES])
+    if staged is not into:
+        into[...] = staged
+
+
+def write(memory: Memory, offset: int, data: NDArray[Any]) -> Steps:
+    source = as_bytes(data)
+    for start in range(0, len(source), _STEP_BYTES):
+        if start:
+            yield
+        memory.write(offset + start, source[start : start + _STEP_BYTES])
+
+
+def fill(memory: Memory, offset: int, size: int, pattern: bytes) -> Steps:
+    block = np.frombuffer(pattern * (min(size, _FILL_BYTES) // len(pattern)), np.uint8)
+    for start in range(0, size, _FILL_BYTES):
+        if start:
+            yield
+        memory.write(offset + start, block[: size - start])
+
+
+def read_rect(memory: Memory, box: Box, into: NDArray[Any], host_box: Box) -> Steps:
+    staged = as_bytes(into)
+    yield from copy(memory, box, staged, host_box)
+    if not into.flags.c_contiguous:
+        into[...] = staged.view(into.dtype).reshape(into.shape)
+
+
+def write_rect(memory: Memory, box: Box, data: NDArray[Any], host_box: Box) -> Steps:
+    yield from copy(as_bytes(data), host_box, memory, box)
+
+
+def copy(source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target_box: Box) -> Steps:
+    """Copy between boxes of one shape, in device or host memory."""
+    source_view, target_view = _view(source), _view(target)
+    if source_view is None or target_view is None or source_box.size == source_box.width:
+        for here, there in zip(source_box.row_starts(), target_box.row_starts(), strict=True):
+            for start in range(0, source_box.width, _STEP_BYTES):
+                yield
+                size = min(_STEP_BYTES, source_box.width - start)
+                _put(target, there + start, _get(source, here + start, size))
+        return
+    here_rows, there_rows = source_box.select(source_view), target_box.select(target_view)
+    rows = max(1, _STEP_BYTES // source_box.width)
+    slices = max(1, rows // source_box.rows)
+    for z in range(0, source_box.slices, slices):
+        for y in range(0, source_box.rows, rows):
+            yield
+            there_rows[z : z + slices, y : y + rows] = here_rows[z : z + slices, y : y + rows]
+
+
+def _view(store: Memory | Bytes) -> Bytes | None:
+    return store if isinstance(store, np.ndarray) else store.view()
+
+
+def _get(store: Memory | Bytes, offset: int, size: int) -> Bytes:
+    if (view := _view(store)) is not None:
+        return view[offset : offset + size]
+    assert not isinstance(store, np.ndarray)
+    data = np.empty(size, np.uint8)
+    store.read(offset, data)
+    return data
+
+
+def _put(store: Memory | Bytes, offset: int, data: Bytes) -> None:
+    if isinstance(store, np.ndarray):
+        store[offset : offset + len(data)] = data
+    else:
+        store.write(offset, data)

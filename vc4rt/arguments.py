@@ -1,0 +1,126 @@
+"""Turns Python values into kernel arguments of the declared types."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vc4rt import checks, dtypes
+from vc4rt.buffer import Buffer
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.qpu.signature import AddressSpace, Parameter
+from vc4rt.session import Session
+
+
+@dataclass(frozen=True)
+class Local:
+    """The argument for a ``__local`` pointer: this many bytes for each work-group."""
+
+    nbytes: int
+
+
+# A value's bytes, a buffer, the size of a local array, or a null pointer.
+Value = bytes | Buffer | int | None
+
+_ADDRESS_QUALIFIERS = {
+    AddressSpace.GLOBAL: 0x119B,
+    AddressSpace.LOCAL: 0x119C,
+    AddressSpace.CONSTANT: 0x119D,
+    AddressSpace.PRIVATE: 0x119E,
+}
+_TYPE_QUALIFIERS = {"const": 1, "restrict": 2, "volatile": 4}
+
+
+class Slot:
+    """One parameter of a kernel."""
+
+    access_qualifier = 0x11A3  # none, since only images have one
+
+    def __init__(self, kernel: str, index: int, parameter: Parameter) -> None:
+        self.parameter = parameter
+        declared = f"{parameter.type_name} {parameter.name}".strip()
+        self.title = f"argument {index} ({declared}) of {kernel}"
+        base = "int" if parameter.base_type.startswith("enum ") else parameter.base_type
+        self._code, self._width = dtypes.parse(base) or ("", 0)
+        padding = parameter.size - struct.calcsize(f"<{self._code}") * self._width
+        self._pack = struct.Struct(f"<{self._code * self._width}{max(padding, 0)}x").pack
+        # SPIR-V's integers have no sign, so they take the unsigned range too.
+        self._signless = parameter.type_name.startswith("signless ")
+        self.convert = {
+            AddressSpace.PRIVATE: self._by_value,
+            AddressSpace.LOCAL: self._local,
+        }.get(parameter.space, self._pointer)
+
+    @property
+    def address_qualifier(self) -> int:
+        return _ADDRESS_QUALIFIERS[self.parameter.space]
+
+    @property
+    def type_qualifier(self) -> int:
+        if self.parameter.space == AddressSpace.PRIVATE:
+            return 0  # OpenCL reports qualifiers only for pointers
+        constant = int(self.parameter.space == AddressSpace.CONSTANT)
+        return constant | sum(_TYPE_QUALIFIERS[name] for name in set(self.parameter.qualifiers))
+
+    def _pointer(self, value: Any, session: Session) -> Value:
+        if value is None:
+            return None
+        buffer = Buffer._checked(value, self.title, session)
+        if self.parameter.space is AddressSpace.CONSTANT:
+            limit = session.limits["MAX_CONSTANT_BUFFER_SIZE"]
+            if buffer.size > limit:
+                message = f"{self.title} has {buffer.size} bytes; a constant buffer holds {limit}"
+                raise Error(ErrorCode.OUT_OF_RESOURCES, message)
+        return buffer
+
+    def _local(self, value: Any, session: Session) -> Value:
+        if not isinstance(value, Local):
+            message = f"{self.title} must be vc4rt.Local(nbytes), not {type(value).__name__}"
+            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
+        size = f"the size of {self.title}"
+        return checks.integer(value.nbytes, size, 1, ErrorCode.INVALID_ARG_SIZE)
+
+    def _by_value(self, value: Any, session: Session) -> Value:
+        if self._width == 1 and type(value) in (int, float):
+            return self._packed([value])
+        if isinstance(value, bytes | bytearray | memoryview):
+            return self._raw(bytes(value))
+        if isinstance(value, np.ndarray | np.generic):
+            if not self._width and not value.dtype.hasobject:
+                return self._raw(value.tobytes())
+            value = value.reshape(-1).tolist()
+            if len(value) == 1 and isinstance(value[0], tuple):  # a vector's dtype
+                value = value[0]
+        if not self._width:
+            message = f"{self.title} must be a numpy struct or bytes, not {type(value).__name__}"
+            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
+        elements = list(value) if isinstance(value, list | tuple) else [value]
+        if self._width == 3 and len(elements) == 4:
+            elements.pop()
+        if len(elements) != self._width:
+            message = f"{self.title} takes {self._width} numbers, not {len(elements)}"
+            raise Error(ErrorCode.INVALID_ARG_SIZE, message)
+        return self._packed(elements)
+
+    def _raw(self, data: bytes) -> bytes:
+        if len(data) != self.parameter.size:
+            message = f"{self.title} takes {self.parameter.size} bytes, not {len(data)}"
+            raise Error(ErrorCode.INVALID_ARG_SIZE, message)
+        return data
+
+    def _packed(self, elements: list[Any]) -> bytes:
+        try:
+            if self._code not in "efd":
+                elements = [int(e) if isinstance(e, float) and e % 1 == 0 else e for e in elements]
+            if self._signless:
+                span = 1 << 8 * struct.calcsize(self._code)
+                elements = [e - span if span // 2 <= e < span else e for e in elements]
+            return self._pack(*elements)
+        except (struct.error, OverflowError, TypeError):
+            shown = elements[0] if self._width == 1 else tuple(elements)
+            raise Error(
+                ErrorCode.INVALID_ARG_VALUE, f"{self.title} cannot hold {shown!r}"
+            ) from None

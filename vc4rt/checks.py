@@ -1,0 +1,134 @@
+"""Checks of arguments that many calls share. Each error names the argument."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from enum import IntFlag
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.plugins.observations import Box
+
+Array = NDArray[Any]
+HostData = Array | np.generic | bytes | bytearray | memoryview
+Flags = TypeVar("Flags", bound=IntFlag)
+
+_INVALID_VALUE = ErrorCode.INVALID_VALUE
+
+
+def integer(value: Any, name: str, least: int = 0, code: int = _INVALID_VALUE) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise Error(code, f"{name} must be an integer, not {type(value).__name__}") from None
+    if number < least:
+        raise Error(code, f"{name} is {number}, and must be at least {least}")
+    return number
+
+
+def seconds(value: Any, name: str) -> float:
+    if not isinstance(value, int | float | np.integer | np.floating) or not value >= 0:
+        raise Error(_INVALID_VALUE, f"{name} must be 0 or more seconds, not {value!r}")
+    return float(value)
+
+
+def function(value: object, name: str) -> None:
+    if not callable(value):
+        raise Error(_INVALID_VALUE, f"{name} must be callable, not {type(value).__name__}")
+
+
+def flags(kind: type[Flags], value: int, name: str = "flags") -> Flags:
+    if unknown := integer(value, name) & ~sum(kind):
+        raise Error(_INVALID_VALUE, f"{name} has the unknown bits {unknown:#x}")
+    return kind(value)
+
+
+def host_array(data: Any, name: str, *, writable: bool = False) -> Array:
+    """View host memory as an array, copying nothing."""
+    if isinstance(data, np.ndarray | np.generic):
+        array = np.asarray(data)
+    else:
+        try:
+            array = np.asarray(memoryview(data))
+        except (TypeError, ValueError):
+            message = f"{name} must be a numpy array or bytes-like, not {type(data).__name__}"
+            raise Error(_INVALID_VALUE, message) from None
+    element_type(array.dtype, name)
+    if writable and (not array.flags.writeable or isinstance(data, np.generic)):
+        raise Error(_INVALID_VALUE, f"{name} is read-only")
+    return array
+
+
+def element_type(dtype: Any, name: str) -> np.dtype[Any]:
+    try:
+        checked: np.dtype[Any] = np.dtype(dtype)
+    except TypeError as cause:
+        raise Error(_INVALID_VALUE, f"{name} is no dtype: {cause}") from None
+    if checked.hasobject or not checked.isnative or not checked.itemsize:
+        raise Error(_INVALID_VALUE, f"{name} has the dtype {checked}, which no kernel can read")
+    return checked
+
+
+def pattern(value: Any, dtype: np.dtype[Any]) -> bytes:
+    """The bytes of a fill. A Python number must fit the dtype."""
+    if isinstance(value, np.generic) or not isinstance(value, int | float):
+        return host_array(value, "pattern").tobytes()
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            converted = np.array(value).astype(dtype)
+        fits = dtype.kind not in "biu" or converted.item() == value
+    except (ArithmeticError, ValueError):
+        fits = False
+    if not fits:
+        raise Error(_INVALID_VALUE, f"pattern is {value}, which the buffer's {dtype} cannot hold")
+    return converted.tobytes()
+
+
+def uniforms(streams: Any) -> tuple[tuple[int, ...], ...]:
+    """Lists of 32-bit words, signed or not."""
+    try:
+        words = [[integer(word, "a uniform", -(1 << 31)) for word in stream] for stream in streams]
+    except TypeError:
+        words = []
+    if not words or any(word >> 32 > 0 for stream in words for word in stream):
+        raise Error(_INVALID_VALUE, "uniforms must hold one list of 32-bit words for each QPU")
+    return tuple(tuple(word & 0xFFFFFFFF for word in stream) for stream in words)
+
+
+def box(
+    side: str,
+    origin: Sequence[int],
+    region: Sequence[int],
+    pitches: Sequence[int],
+    within: Array | None = None,
+) -> Box:
+    """One side of a rectangular transfer. Missing dimensions and pitches take their defaults."""
+    x, y, z = _padded(origin, f"{side}_origin", 3, 0)
+    width, rows, slices = _padded(region, "region", 3, 1)
+    row_pitch, slice_pitch = _padded(pitches, f"{side}_pitches", 2, 0)
+    row_pitch = row_pitch or width
+    slice_pitch = slice_pitch or rows * row_pitch
+    if row_pitch < width:
+        message = f"the {side} row pitch is {row_pitch}, under the region's width of {width}"
+        raise Error(_INVALID_VALUE, message)
+    if slice_pitch < rows * row_pitch or slice_pitch % row_pitch:
+        raise Error(
+            _INVALID_VALUE,
+            f"the {side} slice pitch is {slice_pitch}, and must be a multiple of the row pitch, "
+            f"{row_pitch}, that holds {rows} rows",
+        )
+    found = Box(z * slice_pitch + y * row_pitch + x, width, rows, slices, row_pitch, slice_pitch)
+    if within is not None and found.end > within.nbytes:
+        message = f"the {side} region ends at byte {found.end}, and the array has {within.nbytes}"
+        raise Error(_INVALID_VALUE, message)
+    return found
+
+
+def _padded(values: Sequence[int], name: str, count: int, least: int) -> list[int]:
+    if np.ndim(values) != 1 or len(values) > count:
+        raise Error(_INVALID_VALUE, f"{name} must be a sequence of up to {count} integers")
+    return [integer(value, name, least) for value in values] + [least] * (count - len(values))

@@ -1,0 +1,471 @@
+"""The commands of a queue. Offsets and sizes are in bytes.
+
+Each ``enqueue_*`` returns an event at once, and borrows any host memory until that event ends.
+``timeout`` is the seconds from now in which the command must end. The awaitable forms wait for
+room in the queue and for the end, and cancelling one cancels its command.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NoReturn
+
+import numpy as np
+
+from vc4rt import checks, maps
+from vc4rt.actors import transfers
+from vc4rt.actors.transfers import Transfer
+from vc4rt.buffer import Buffer
+from vc4rt.checks import Array, HostData
+from vc4rt.constants import CommandType, MapFlags, MigrationFlags, Status
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.event import Event
+from vc4rt.kernel import Kernel, Sizes
+from vc4rt.plugins.contracts import CodeLaunch, Job
+from vc4rt.plugins.observations import Access, Box
+from vc4rt.qpu.signature import AddressSpace
+from vc4rt.submission import BaseQueue, WaitList
+from vc4rt.unsupported import refuse
+
+_PATTERN_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
+_KERNEL = CommandType.NDRANGE_KERNEL
+
+
+class Queue(BaseQueue):
+    async def run(
+        self,
+        kernel: Kernel,
+        args: Sequence[Any] | None = None,
+        global_size: Sizes = (),
+        local_size: Sizes | None = None,
+        *,
+        global_offset: Sizes | None = None,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Launch a kernel, wait for it and return its event."""
+        await self._room()
+        sizes = (global_size, local_size, global_offset)
+        event = self._launch(_KERNEL, kernel, args, *sizes, wait_for, timeout)
+        await self._complete(event)
+        return event
+
+    async def read(
+        self,
+        buffer: Buffer,
+        out: HostData | None = None,
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Array:
+        await self._room()
+        event = self.enqueue_read(
+            buffer, out, offset=offset, size=size, wait_for=wait_for, timeout=timeout
+        )
+        array = event.array
+        await self._complete(event, borrows=out is not None)
+        event._abandon("released")
+        return array
+
+    async def write(
+        self,
+        buffer: Buffer,
+        data: HostData,
+        *,
+        offset: int = 0,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> None:
+        await self._room()
+        event = self.enqueue_write(buffer, data, offset=offset, wait_for=wait_for, timeout=timeout)
+        await self._complete(event, borrows=True)
+        event._abandon("released")
+
+    @asynccontextmanager
+    async def map(
+        self,
+        buffer: Buffer,
+        flags: MapFlags | int | str = "rw",
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        wait_for: WaitList = None,
+    ) -> AsyncIterator[Array]:
+        """Map a buffer for the length of an ``async with`` block."""
+        await self._room()
+        event = self.enqueue_map(buffer, flags, offset=offset, size=size, wait_for=wait_for)
+        array = event.array
+        try:
+            await event.wait()
+            yield array
+        except BaseException:
+            event.cancel()
+            with suppress(Error):  # a map that failed has nothing to unmap
+                mapped = event.status == Status.COMPLETE
+                self.enqueue_unmap(buffer, array, wait_for=[] if mapped else [event]).release()
+            raise
+        finally:
+            event.release()
+        with self.enqueue_unmap(buffer, array) as unmapped:
+            await unmapped.wait()
+
+    def enqueue_kernel(
+        self,
+        kernel: Kernel,
+        args: Sequence[Any] | None = None,
+        global_size: Sizes = (),
+        local_size: Sizes | None = None,
+        *,
+        global_offset: Sizes | None = None,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Launch a kernel with these arguments, or else with those of `Kernel.set_arg`."""
+        sizes = (global_size, local_size, global_offset)
+        return self._launch(_KERNEL, kernel, args, *sizes, wait_for, timeout)
+
+    def enqueue_task(
+        self,
+        kernel: Kernel,
+        args: Sequence[Any] | None = None,
+        *,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Launch a kernel as one work-item."""
+        return self._launch(CommandType.TASK, kernel, args, 1, 1, None, wait_for, timeout)
+
+    def enqueue_qpu_code(
+        self,
+        code: bytes,
+        uniforms: Iterable[Iterable[int]],
+        buffers: Iterable[Buffer] = (),
+        *,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Run hand-written machine code once for each list of 32-bit uniforms.
+
+        The code may touch only ``buffers``, and finds them at `Buffer.address`.
+        """
+        self._check()
+        session = self._session
+        if not session.hook.vc4rt_launch_code.get_hookimpls():
+            raise Error(ErrorCode.INVALID_OPERATION, "this backend has no QPUs")
+        held = [Buffer._checked(buffer, "an entry of buffers", session) for buffer in buffers]
+        words = checks.host_array(code, "code").tobytes()
+        if not words or len(words) % 8:
+            message = f"code has {len(words)} bytes, and an instruction has 8"
+            raise Error(ErrorCode.INVALID_BINARY, message)
+        launch = CodeLaunch(words, checks.uniforms(uniforms), tuple(b._span for b in held))
+        return self._submit(
+            _KERNEL,
+            lambda: session.hook.vc4rt_launch_code(device=session.opened, launch=launch),
+            held,
+            lambda: [buffer._access(None, reads=True, writes=True) for buffer in held],
+            wait_for,
+            timeout,
+            kernel="qpu_code",
+        )
+
+    def enqueue_native_kernel(self, *args: object, **options: object) -> NoReturn:
+        refuse("clEnqueueNativeKernel")
+
+    def enqueue_read(
+        self,
+        buffer: Buffer,
+        out: HostData | None = None,
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Fill ``out``, or else a new array, which is the event's ``array``."""
+        buffer = self._buffer(buffer, reads=True)
+        if out is None:
+            box = buffer._range(offset, size)
+            dtype, shape = buffer._layout(box.start, box.width)
+            array = np.empty(shape, dtype)
+        else:
+            array = checks.host_array(out, "out", writable=True)
+            if size not in (None, array.nbytes):
+                message = f"size is {size}, and out has {array.nbytes} bytes"
+                raise Error(ErrorCode.INVALID_VALUE, message)
+            box = buffer._range(offset, array.nbytes)
+        steps = transfers.read(buffer._span.memory, box.start, array)
+        event = self._transfer(
+            CommandType.READ_BUFFER, steps, (buffer, box), None, wait_for, timeout
+        )
+        event._array = array
+        return event
+
+    def enqueue_write(
+        self,
+        buffer: Buffer,
+        data: HostData,
+        *,
+        offset: int = 0,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Write the bytes of ``data`` in C order, whatever its strides and dtype."""
+        buffer = self._buffer(buffer, writes=True)
+        array = checks.host_array(data, "data")
+        box = buffer._range(offset, array.nbytes)
+        steps = transfers.write(buffer._span.memory, box.start, array)
+        return self._transfer(
+            CommandType.WRITE_BUFFER, steps, None, (buffer, box), wait_for, timeout
+        )
+
+    def enqueue_fill(
+        self,
+        buffer: Buffer,
+        pattern: HostData | float,
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Repeat a pattern. A Python number takes the buffer's dtype."""
+        buffer = self._buffer(buffer)
+        data = checks.pattern(pattern, buffer.dtype)
+        box = buffer._range(offset, size)
+        if len(data) not in _PATTERN_SIZES or offset % len(data) or box.width % len(data):
+            raise Error(
+                ErrorCode.INVALID_VALUE,
+                f"pattern has {len(data)} bytes, which must be a power of two up to 128 "
+                f"that divides the offset, {offset}, and the size, {box.width}",
+            )
+        steps = transfers.fill(buffer._span.memory, box.start, box.width, data)
+        return self._transfer(
+            CommandType.FILL_BUFFER, steps, None, (buffer, box), wait_for, timeout
+        )
+
+    def enqueue_copy(
+        self,
+        source: Buffer,
+        target: Buffer,
+        *,
+        source_offset: int = 0,
+        target_offset: int = 0,
+        size: int | None = None,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Copy ``size`` bytes, or else the rest of the source."""
+        source, target = self._buffer(source, "source"), self._buffer(target, "target")
+        here = source._range(source_offset, size, "source_offset")
+        there = target._range(target_offset, here.width, "target_offset")
+        return self._copy(CommandType.COPY_BUFFER, source, here, target, there, wait_for, timeout)
+
+    def enqueue_read_rect(
+        self,
+        buffer: Buffer,
+        out: HostData,
+        *,
+        region: Sequence[int],
+        buffer_origin: Sequence[int] = (),
+        host_origin: Sequence[int] = (),
+        buffer_pitches: Sequence[int] = (),
+        host_pitches: Sequence[int] = (),
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Regions and origins are (bytes, rows, slices), and pitches (row, slice) in bytes."""
+        buffer = self._buffer(buffer, reads=True)
+        box = buffer._box(checks.box("buffer", buffer_origin, region, buffer_pitches))
+        array = checks.host_array(out, "out", writable=True)
+        host = checks.box("host", host_origin, region, host_pitches, array)
+        steps = transfers.read_rect(buffer._span.memory, box, array, host)
+        kind = CommandType.READ_BUFFER_RECT
+        event = self._transfer(kind, steps, (buffer, box), None, wait_for, timeout)
+        event._array = array
+        return event
+
+    def enqueue_write_rect(
+        self,
+        buffer: Buffer,
+        data: HostData,
+        *,
+        region: Sequence[int],
+        buffer_origin: Sequence[int] = (),
+        host_origin: Sequence[int] = (),
+        buffer_pitches: Sequence[int] = (),
+        host_pitches: Sequence[int] = (),
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        buffer = self._buffer(buffer, writes=True)
+        box = buffer._box(checks.box("buffer", buffer_origin, region, buffer_pitches))
+        array = checks.host_array(data, "data")
+        host = checks.box("host", host_origin, region, host_pitches, array)
+        steps = transfers.write_rect(buffer._span.memory, box, array, host)
+        kind = CommandType.WRITE_BUFFER_RECT
+        return self._transfer(kind, steps, None, (buffer, box), wait_for, timeout)
+
+    def enqueue_copy_rect(
+        self,
+        source: Buffer,
+        target: Buffer,
+        *,
+        region: Sequence[int],
+        source_origin: Sequence[int] = (),
+        target_origin: Sequence[int] = (),
+        source_pitches: Sequence[int] = (),
+        target_pitches: Sequence[int] = (),
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        source, target = self._buffer(source, "source"), self._buffer(target, "target")
+        here = source._box(checks.box("source", source_origin, region, source_pitches))
+        there = target._box(checks.box("target", target_origin, region, target_pitches))
+        alike = here.row_pitch == there.row_pitch or here.slice_pitch == there.slice_pitch
+        if source is target and not alike:
+            message = "source_pitches and target_pitches differ, within one buffer"
+            raise Error(ErrorCode.INVALID_VALUE, message)
+        kind = CommandType.COPY_BUFFER_RECT
+        return self._copy(kind, source, here, target, there, wait_for, timeout)
+
+    def enqueue_map(
+        self,
+        buffer: Buffer,
+        flags: MapFlags | int | str = "rw",
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Map a range as the event's ``array``, which views device memory where it can."""
+        buffer = self._buffer(buffer)
+        mapped = maps.plan_map(buffer, flags, offset, size)
+        access = buffer._access(mapped.box, reads=mapped.reads, writes=mapped.writes)
+        kind = CommandType.MAP_BUFFER
+        event = self._submit(kind, mapped.fetch, [buffer], lambda: [access], wait_for, timeout)
+        mapped.command, event._array = event.id, mapped.array
+        event._undo = lambda: maps.forget_map(buffer, mapped)
+        buffer._maps.append(mapped)
+        return event
+
+    def enqueue_unmap(
+        self,
+        buffer: Buffer,
+        array: Array | int,
+        *,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """End the map that gave this array or address. Even a full queue takes this command."""
+        buffer = self._buffer(buffer)
+        mapped = maps.find_map(buffer, array)
+        access = buffer._access(mapped.box, reads=False, writes=mapped.writes)
+        kind, start = CommandType.UNMAP_MEM_OBJECT, mapped.command
+        event = self._submit(
+            kind, mapped.store, [buffer], lambda: [access], wait_for, timeout, unmaps=start
+        )
+        maps.forget_map(buffer, mapped)
+        return event
+
+    def enqueue_migrate(
+        self,
+        buffers: Iterable[Buffer],
+        flags: MigrationFlags | int = 0,
+        *,
+        wait_for: WaitList = None,
+        timeout: float | None = None,
+    ) -> Event:
+        """Only orders commands, since there is one device."""
+        self._check()
+        held = [self._buffer(buffer, "an entry of buffers") for buffer in buffers]
+        if not held:
+            raise Error(ErrorCode.INVALID_VALUE, "buffers is empty")
+        checks.flags(MigrationFlags, flags)
+        return self._submit(CommandType.MIGRATE_MEM_OBJECTS, None, held, tuple, wait_for, timeout)
+
+    def enqueue_marker(self, wait_for: WaitList = None, *, timeout: float | None = None) -> Event:
+        """Completes after its wait list or, if that is empty, after all earlier commands."""
+        self._check()
+        return self._submit(CommandType.MARKER, None, (), tuple, wait_for, timeout)
+
+    def enqueue_barrier(self, wait_for: WaitList = None, *, timeout: float | None = None) -> Event:
+        """A marker that also holds back all later commands."""
+        self._check()
+        return self._submit(CommandType.BARRIER, None, (), tuple, wait_for, timeout)
+
+    def _buffer(
+        self, value: Buffer, name: str = "buffer", *, reads: bool = False, writes: bool = False
+    ) -> Buffer:
+        self._check()
+        buffer = Buffer._checked(value, name, self._session)
+        buffer._check_host_access(reads=reads, writes=writes)
+        return buffer
+
+    def _launch(
+        self,
+        type: CommandType,
+        kernel: Kernel,
+        args: Sequence[Any] | None,
+        global_size: Sizes,
+        local_size: Sizes | None,
+        global_offset: Sizes | None,
+        wait_for: WaitList,
+        timeout: float | None,
+    ) -> Event:
+        self._check()
+        session = self._session
+        values = Kernel._checked(kernel, "kernel", session)._arguments(args)
+        launch = kernel._launch(values, global_size, local_size, global_offset)
+
+        def start() -> Job:
+            job: Job = session.hook.vc4rt_launch(device=session.opened, launch=launch)
+            return job
+
+        def accesses() -> Iterator[Access]:
+            for value, p in zip(values, kernel.signature.parameters, strict=True):
+                writes = p.writes and p.space != AddressSpace.CONSTANT
+                if isinstance(value, Buffer) and (p.reads or writes):
+                    yield value._access(None, reads=p.reads, writes=writes)
+
+        held = [kernel, *[value for value in values if isinstance(value, Buffer)]]
+        return self._submit(type, start, held, accesses, wait_for, timeout, kernel=kernel.name)
+
+    def _copy(
+        self,
+        type: CommandType,
+        source: Buffer,
+        here: Box,
+        target: Buffer,
+        there: Box,
+        wait_for: WaitList,
+        timeout: float | None,
+    ) -> Event:
+        if source._span.memory is target._span.memory and here.overlaps(there):
+            message = f"the source region, in {source}, overlaps the target region, in {target}"
+            raise Error(ErrorCode.MEM_COPY_OVERLAP, message)
+        steps = transfers.copy(source._span.memory, here, target._span.memory, there)
+        return self._transfer(type, steps, (source, here), (target, there), wait_for, timeout)
+
+    def _transfer(
+        self,
+        type: CommandType,
+        steps: transfers.Steps,
+        read: tuple[Buffer, Box] | None,
+        written: tuple[Buffer, Box] | None,
+        wait_for: WaitList,
+        timeout: float | None,
+    ) -> Event:
+        sides = [side for side in (read, written) if side]
+        buffer, box = sides[0]
+        return self._submit(
+            type,
+            lambda: Transfer(steps, box.size, buffer._span.memory),
+            [side[0] for side in sides],
+            lambda: [s[0]._access(s[1], reads=s is read, writes=s is written) for s in sides],
+            wait_for,
+            timeout,
+        )
