@@ -1,0 +1,146 @@
+"""Starts dispatches, and runs each in slices."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import time
+from array import array
+from concurrent.futures import Future, wait
+from functools import partial
+from itertools import chain
+
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.plugins.contracts import Counters
+from vc4rt.qpu.isa import QPUS
+from vc4rt.videocore.machine import Dispatch
+from vc4rt_qpu_sim.fast.counts import activity, positions
+from vc4rt_qpu_sim.fast.outcomes import Fault, Status, deadlock_error, fault_error
+from vc4rt_qpu_sim.fast.program import program_for
+from vc4rt_qpu_sim.fast.runtime import Runtime, runtime
+from vc4rt_qpu_sim.ram import Ram
+
+_LONGEST_SLICE = 0.01  # seconds between chances to start a translation or to take a signal
+_SHORT_LAUNCH = 20_000  # instructions; translation would save less than the launch itself costs
+_PAUSED, _ENDED = int(Status.PAUSED), int(Status.ENDED)
+
+
+class FastEngine:
+    """``threads`` is the most that one dispatch uses. The default is one for each core."""
+
+    def __init__(self, ram: Ram, threads: int | None = None) -> None:
+        self.ram = ram
+        self.ram_pointer = ram.data.ctypes.data
+        self.threads = min(threads or _cores(), QPUS)
+        self.runtime: Runtime | None = None
+        self.loading: Future[Runtime] = runtime()  # overlaps the first program's build
+
+    def start(self, dispatch: Dispatch) -> FastExecution:
+        if len(dispatch.uniforms_addresses) > QPUS:
+            raise Error(ErrorCode.INVALID_VALUE, f"a dispatch has at most {QPUS} QPUs")
+        return FastExecution(self, dispatch)
+
+    def await_runtime(self, seconds: float) -> Runtime | None:
+        if wait([self.loading], seconds).done:
+            loaded, self.loading = self.loading, runtime()  # a new try, if this one failed
+            self.runtime = loaded.result()
+        return self.runtime
+
+
+class FastExecution:
+    _launch: int | None = None  # the native state, from the first slice to the last
+
+    def __init__(self, engine: FastEngine, dispatch: Dispatch) -> None:
+        self._engine = engine
+        self._dispatch = dispatch
+        self._program = program = program_for(dispatch.code)
+        self._report = program.new_report()
+        self._status = _PAUSED
+        self._interpreted = 0
+
+    @property
+    def quick(self) -> bool:
+        return self._engine.runtime is not None and not (
+            self._interpreted >= _SHORT_LAUNCH
+            and (not self._program.searched_disk or self._program.wants_translation)
+        )
+
+    @property
+    def counters(self) -> Counters:
+        instructions = self._report.instructions[: len(self._dispatch.uniforms_addresses)]
+        return Counters(sum(instructions), (partial(activity, self._report, self._dispatch),))
+
+    def advance(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        native = self._engine.runtime or self._engine.await_runtime(min(seconds, 3600))
+        if native is None:
+            return False
+        program = self._program
+        while self._status == _PAUSED:
+            if self._interpreted >= _SHORT_LAUNCH:
+                self._tend_translations()
+            self._run(native, min(seconds, _LONGEST_SLICE))
+            seconds = deadline - time.monotonic()
+            if seconds <= 0 and self._status == _PAUSED:
+                return False
+        if self._status != _ENDED:
+            raise self._error()
+        # No translation outlives the launch that wanted it, so the next one has its full speed.
+        return self._interpreted < _SHORT_LAUNCH or program.settle(min(seconds, 3600))
+
+    def _tend_translations(self) -> None:
+        program = self._program
+        if not program.searched_disk:
+            program.load_from_disk()
+        elif program.settle(0) and program.wants_translation:
+            program.start_translating(activity(self._report, self._dispatch).executions)
+
+    def _run(self, native: Runtime, seconds: float) -> None:
+        if self._launch is None:
+            self._open(native)
+        program = self._program
+        self._status = native.advance(self._launch, seconds, program.table)
+        interpreted = self._report.interpreted
+        program.interpreted += interpreted - self._interpreted
+        self._interpreted = interpreted
+        if self._status != _PAUSED:
+            self._close()
+
+    def _open(self, native: Runtime) -> None:
+        engine, dispatch = self._engine, self._dispatch
+        request = (  # as in native/scheduler.c
+            engine.ram.base,
+            len(engine.ram.data),
+            dispatch.code_address,
+            self._program.length,
+            engine.threads,
+            dispatch.independent,
+            dispatch.atomics,
+            len(dispatch.uniforms_addresses),
+            len(dispatch.regions),
+            *dispatch.uniforms_addresses,
+            *chain.from_iterable(dispatch.regions),
+        )
+        words = array("I", request).tobytes()
+        report = ctypes.addressof(self._report)
+        self._launch = native.open(words, engine.ram_pointer, self._program.code, report)
+        if self._launch is None:
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "no memory is left for the QPUs' registers")
+
+    def _close(self) -> None:
+        launch, self._launch = self._launch, None
+        if launch is not None and self._engine.runtime:
+            self._engine.runtime.close(launch)
+
+    __del__ = _close  # an execution that is given up is simply dropped
+
+    def _error(self) -> Error:
+        code, report = self._dispatch.code, self._report
+        if self._status == Status.DEADLOCK:
+            return deadlock_error(code, positions(report, self._dispatch))
+        place = report.fault_qpu, report.fault_index, report.fault_detail
+        return fault_error(code, Fault(report.fault), *place)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

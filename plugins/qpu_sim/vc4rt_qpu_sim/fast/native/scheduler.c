@@ -1,0 +1,251 @@
+// The library's entry points. Gives the QPUs turns, on several threads where that is safe.
+
+#include "instruction.h"
+
+#include "memory.c"
+
+#include "interpreter.c"
+
+// The C library of the host process supplies these. No header of it need be installed.
+typedef struct {
+    long seconds, nanoseconds;
+} Time;
+void *calloc(__SIZE_TYPE__ count, __SIZE_TYPE__ size);
+void free(void *memory);
+int clock_gettime(int clock, Time *time);
+int pthread_create(void **thread, const void *attributes, void *(*start)(void *), void *argument);
+int pthread_join(void *thread, void **result);
+
+enum {
+    INTERPRETED_TURN = 512,  // instructions
+    TRANSLATED_TURN = 4096,
+    SOLO_NANOSECONDS = 300000,  // a launch that ends within this is not worth a second thread
+    MUTEX_SPINS = 2000,
+    INSTRUCTIONS_PER_MUTEX_TURN = 400,  // with fewer, threads would only wait for each other
+};
+
+// Makes the host's floats round toward zero, flush denormals and never trap.
+#if defined(__x86_64__)
+typedef u32 FloatMode;
+static FloatMode swap_float_mode(FloatMode mode) {
+    FloatMode old;
+    __asm__ volatile("stmxcsr %0; ldmxcsr %1" : "=m"(old) : "m"(mode) : "memory");
+    return old;
+}
+static const FloatMode QPU_FLOATS = 0xFFC0;
+#elif defined(__aarch64__)
+typedef struct {
+    u64 control, status;
+} FloatMode;
+static FloatMode swap_float_mode(FloatMode mode) {
+    FloatMode old;
+    __asm__ volatile("mrs %0, fpcr; mrs %1, fpsr; msr fpcr, %2; msr fpsr, %3"
+                     : "=&r"(old.control), "=&r"(old.status)
+                     : "r"(mode.control), "r"(mode.status)
+                     : "memory");
+    return old;
+}
+static const FloatMode QPU_FLOATS = {7 << 22, 0};
+#endif
+
+static i64 now(void) {
+    Time time;
+    clock_gettime(MONOTONIC_CLOCK, &time);
+    return time.seconds * 1000000000 + time.nanoseconds;
+}
+
+static bool take_mutex(Launch *launch) {
+    if (!launch->parallel) return !launch->mutex && (launch->mutex = 1);
+    for (u32 spin = 0; spin < MUTEX_SPINS; spin++)
+        if (!__atomic_load_n(&launch->mutex, __ATOMIC_RELAXED) &&
+            !__atomic_exchange_n(&launch->mutex, 1, __ATOMIC_ACQUIRE))
+            return true;
+    return false;
+}
+
+static bool move_semaphore(Launch *launch, u32 immediate) {
+    u32 *semaphore = &launch->semaphores[immediate & 15];
+    u32 old = __atomic_load_n(semaphore, __ATOMIC_RELAXED), new;
+    do {
+        new = immediate & SEMAPHORE_DECREMENT ? old - 1 : old + 1;
+        if (new > 15) return false;
+        if (!launch->parallel) return *semaphore = new, true;
+    } while (!__atomic_compare_exchange_n(semaphore, &old, new, true, __ATOMIC_ACQ_REL,
+                                          __ATOMIC_RELAXED));
+    return true;
+}
+
+// One thread. It prefers its own QPUs, whose state is in its core's cache.
+typedef struct {
+    Launch *launch;
+    u32 first, last;
+    i64 deadline;
+    Tally *tallies;
+    void *thread;
+    bool stuck;  // it found no QPU that could run
+} Worker;
+
+// Gives each QPU in a range a turn. Returns whether any got further.
+__attribute__((noinline)) static bool sweep(Worker *worker, u32 first, u32 last) {
+    Launch *launch = worker->launch;
+    bool moved = false;
+    for (Qpu *q = launch->qpus + first; q < launch->qpus + last; q++) {
+        if (launch->parallel && __atomic_exchange_n(&q->claimed, true, __ATOMIC_ACQUIRE)) continue;
+        q->tallies = worker->tallies;
+        i64 turn = launch->translations ? TRANSLATED_TURN : INTERPRETED_TURN;
+        // A QPU that paused with the mutex would hold up the other threads, so it gets longer.
+        for (u32 extensions = 0; extensions < 64; extensions++, turn = 16) {
+            if (!run_qpu(q, turn)) break;
+            moved = true;
+            if (!(launch->parallel && q->real_mutex && q->holds_mutex)) break;
+        }
+        if (q->fault) __atomic_store_n(&launch->faulted, true, __ATOMIC_RELAXED);
+        __atomic_store_n(&q->claimed, false, __ATOMIC_RELEASE);
+        if (__atomic_load_n(&launch->faulted, __ATOMIC_RELAXED)) return false;
+    }
+    return moved;
+}
+
+static void *work(void *argument) {
+    Worker *worker = argument;
+    Launch *launch = worker->launch;
+    FloatMode host_mode = swap_float_mode(QPU_FLOATS);
+    do {
+        worker->stuck = !sweep(worker, worker->first, worker->last) &&
+                        !(launch->parallel && sweep(worker, 0, launch->qpu_count));
+    } while (!worker->stuck && now() < worker->deadline);
+    swap_float_mode(host_mode);
+    return 0;
+}
+
+// Returns whether no QPU can run any more.
+static bool work_alone(Launch *launch, i64 deadline) {
+    Worker worker = {launch, 0, launch->qpu_count, deadline, launch->report->tallies};
+    work(&worker);
+    return worker.stuck;
+}
+
+// A thread that cannot be had only leaves more for the others.
+static void work_together(Launch *launch, i64 deadline) {
+    Worker workers[QPUS];
+    u32 count = launch->threads, qpus = launch->qpu_count;
+    Tally *totals = launch->report->tallies;
+    launch->parallel = true;
+    for (u32 i = count; i--;) {
+        Worker *worker = &workers[i];
+        *worker = (Worker){launch, qpus * i / count, qpus * (i + 1) / count, deadline};
+        worker->tallies = i ? calloc(launch->length + 2, sizeof(Tally)) : totals;
+        if (i && worker->tallies && pthread_create(&worker->thread, 0, work, worker)) {
+            free(worker->tallies);
+            worker->tallies = 0;
+        }
+    }
+    work(&workers[0]);
+    for (Worker *worker = workers + 1; worker < workers + count; worker++) {
+        if (!worker->tallies) continue;
+        pthread_join(worker->thread, 0);
+#pragma clang loop unroll(disable) vectorize(disable)
+        for (u32 i = 0; i < launch->length + 2; i++) {
+            totals[i].flow += worker->tallies[i].flow;
+            totals[i].rows += worker->tallies[i].rows;
+            totals[i].volume += worker->tallies[i].volume;
+        }
+        free(worker->tallies);
+    }
+    launch->parallel = false;
+}
+
+static bool threads_would_help(const Launch *launch) {
+    i64 executed = 0, mutex_turns = 0;
+#pragma clang loop unroll(disable) vectorize(disable)
+    for (const Qpu *q = launch->qpus; q < launch->qpus + launch->qpu_count; q++) {
+        executed += q->executed;
+        mutex_turns += q->mutex_turns;
+    }
+    return launch->threads > 1 && executed >= mutex_turns * INSTRUCTIONS_PER_MUTEX_TURN;
+}
+
+static u32 report(const Launch *launch, bool stuck) {
+    Report *report = launch->report;
+    bool ended = true;
+    report->interpreted = 0;
+    for (u32 i = launch->qpu_count; i--;) {
+        const Qpu *q = &launch->qpus[i];
+        report->interpreted += q->interpreted;
+        report->instructions[i] = q->executed;
+        report->positions[i] = q->ended ? -1 : (i64)q->pc;
+        ended &= q->ended;
+        if (!q->fault) continue;
+        report->fault = q->fault;
+        report->fault_qpu = i;
+        report->fault_index = (i32)q->fault_index;
+        report->fault_detail = q->fault_detail;
+    }
+    return launch->faulted ? Status_FAULT : ended ? Status_ENDED
+           : stuck ? Status_DEADLOCK : Status_PAUSED;
+}
+
+// Runs for about this long, and returns a Status. Only one thread alone can tell a deadlock.
+EXPORT u32 vc4rt_advance(Launch *launch, double seconds, const Translation *translations) {
+    i64 start = now(), deadline = start + (i64)(seconds * 1e9);
+    launch->translations = translations;
+    if (!launch->warmed_up) {
+        if (work_alone(launch, MIN(deadline, start + SOLO_NANOSECONDS))) return report(launch, true);
+        launch->warmed_up = true;
+    }
+    if (deadline - now() > SOLO_NANOSECONDS && threads_would_help(launch))
+        work_together(launch, deadline);
+    return report(launch, !launch->faulted && work_alone(launch, deadline));
+}
+
+// What Python passes for a dispatch. engine.py has the same layout.
+typedef struct {
+    Range ram;
+    u32 code_address, length, threads, independent, atomics, qpu_count, region_count;
+    u32 words[];  // the uniforms' addresses, then the regions
+} Request;
+
+// Returns null if the host is out of memory. The caller keeps `ram`, `code` and `report` alive.
+EXPORT Launch *vc4rt_open(const Request *request, u8 *ram, const u8 *code, Report *report) {
+    u32 qpus = request->qpu_count, regions = request->region_count;
+    u32 vpms = request->independent ? qpus : 1;
+    u8 *allocation = calloc(1, 64 + sizeof(Launch) + qpus * sizeof(Qpu) + vpms * VPM_BYTES +
+                                   3 * (u64)regions * sizeof(Range));
+    if (!allocation) return 0;
+    Launch *launch = (Launch *)__builtin_align_up(allocation, 64);
+    launch->allocation = allocation;
+    launch->memory = (u8 *)((u64)ram - request->ram.start);
+    launch->code = code;
+    launch->code_address = request->code_address;
+    launch->length = request->length;
+    launch->qpu_count = qpus;
+    launch->threads = request->independent ? MIN(request->threads, qpus) : 1;
+    launch->report = report;
+    launch->qpus = (Qpu *)(launch + 1);
+
+    u8 *vpm = (u8 *)(launch->qpus + qpus);
+    Range *ranges = (Range *)(vpm + vpms * VPM_BYTES);
+    const Region *given = (const Region *)(request->words + qpus);
+    launch->words.ranges = ranges;
+    launch->lines.ranges = ranges + regions;
+    launch->stores.ranges = ranges + 2 * regions;
+    open_window(&launch->words, given, regions, 4, false, request->ram);
+    open_window(&launch->lines, given, regions, LINE_BYTES, false, request->ram);
+    open_window(&launch->stores, given, regions, 1, true, request->ram);
+
+#pragma nounroll
+    for (u32 i = 0; i < qpus; i++) {
+        Qpu *q = &launch->qpus[i];
+        q->launch = launch;
+        q->number = i;
+        q->code_address = request->code_address;
+        q->uniforms = request->words[i];
+        q->real_mutex = !request->independent || request->atomics;
+        q->vpm = vpm + (request->independent ? i * VPM_BYTES : 0);
+        q->services = (Services){record_fault, next_uniform, gather,     dma_load,
+                                 dma_store,    vpm_move,     take_mutex, move_semaphore};
+    }
+    return launch;
+}
+
+EXPORT void vc4rt_close(Launch *launch) { free(launch->allocation); }

@@ -1,0 +1,142 @@
+"""C text to a loaded library, by the clang and the linker of the ziglang wheel.
+
+The compiler runs in a child process, so it holds no GIL and takes none of the host's memory.
+"""
+
+from __future__ import annotations
+
+import _ctypes
+import contextlib
+import ctypes
+import importlib.util
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+
+from vc4rt.cache import digest
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.qpu import activity, isa
+from vc4rt_qpu_sim.fast.outcomes import Fault, Status
+
+NATIVE = Path(__file__).with_name("native")
+
+_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+_X86_V2 = {"cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"}
+_X86_V3 = _X86_V2 | {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
+_X86_V4 = _X86_V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+_X86_LEVELS = {"x86-64-v4": _X86_V4, "x86-64-v3": _X86_V3, "x86-64-v2": _X86_V2}
+_FLAGS = (
+    *("-std=gnu23", "-O2", "-fPIC", "-ffreestanding", "-nostdinc", "-fvisibility=hidden"),
+    *("-fno-strict-aliasing", "-fwrapv", "-fno-stack-protector", "-fno-math-errno", "-Wno-psabi"),
+    *("-fno-vectorize", "-fno-slp-vectorize", "-fno-asynchronous-unwind-tables"),
+    *("-ffp-contract=off", "-fdenormal-fp-math=preserve-sign"),
+)
+_SECONDS_LIMIT = 300
+
+
+def available() -> bool:
+    """Return whether the fast engine can run on this host."""
+    return os.name == "posix" and platform.machine() in _ARCHITECTURES and _zig() is not None
+
+
+@cache
+def _zig() -> Path | None:
+    spec = importlib.util.find_spec("ziglang")
+    return Path(spec.origin).with_name("zig") if spec and spec.origin else None
+
+
+@cache
+def host_target() -> tuple[str, ...]:
+    """Return clang's options for the widest vector instructions that this host has."""
+    if platform.machine() != "x86_64":
+        return ("-mno-outline-atomics",)
+    features: set[str] = set()
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        features.update(next((line for line in lines if line.startswith("flags")), "").split())
+    level = next((name for name, needs in _X86_LEVELS.items() if needs <= features), "x86-64")
+    return (f"-march={level}", "-mprefer-vector-width=512")
+
+
+@cache
+def _prelude() -> str:
+    """Return Python's constants as C, so that each is written once."""
+    kinds: list[type[IntEnum]] = [Fault, Status, isa.Signal, isa.AddOp, isa.MulOp, isa.Cond]
+    kinds += [isa.BranchCond, isa.Mux, isa.LoadMode, isa.Read, isa.Write]
+    values = {f"{kind.__name__}_{item.name}": item.value for kind in kinds for item in kind}
+    for module in (isa, activity):
+        values |= {name: value for name, value in vars(module).items() if type(value) is int}
+    values["MONOTONIC_CLOCK"] = time.CLOCK_MONOTONIC
+    return "enum {" + ", ".join(f"{name} = {value}" for name, value in values.items()) + "};\n"
+
+
+@cache
+def version() -> str:
+    """Return a key for all that decides the machine code, but for the QPU code itself."""
+    paths = sorted([*NATIVE.glob("*.[ch]"), *NATIVE.parent.glob("*.py")])
+    host = sys.platform, platform.machine(), *host_target()
+    return digest(*host, _prelude(), *(path.read_bytes() for path in paths))
+
+
+def compile_object(source: str, target: tuple[str, ...], output: Path) -> None:
+    """``source`` may include the files of `NATIVE`."""
+    arguments = "clang", *_FLAGS, *target, "-I", str(NATIVE), "-x", "c", "-c", "-", "-o"
+    run_zig((*arguments, output.name), output.parent, _prelude() + source)
+
+
+def compile_library(source: str) -> bytes:
+    try:
+        with tempfile.TemporaryDirectory(prefix="vc4rt-") as name:
+            folder = Path(name)
+            compile_object(source, host_target(), folder / "qpu.o")
+            options = "-dynamic", "-fno-compiler-rt", "-fno-ubsan-rt", "-fallow-shlib-undefined"
+            run_zig(("build-lib", *options, "qpu.o", "-femit-bin=library"), folder)
+            return (folder / "library").read_bytes()
+    except (OSError, subprocess.SubprocessError) as error:
+        raise _unavailable(str(error)) from error
+
+
+def run_zig(arguments: tuple[str, ...], folder: Path, text: str = "") -> None:
+    caches = {"ZIG_GLOBAL_CACHE_DIR": str(folder), "ZIG_LOCAL_CACHE_DIR": str(folder)}
+    done = subprocess.run(
+        [str(_zig()), *arguments],
+        input=text.encode(),
+        capture_output=True,
+        cwd=folder,
+        env=os.environ | caches,
+        timeout=_SECONDS_LIMIT,
+    )
+    if done.returncode:
+        raise _unavailable(done.stderr.decode(errors="replace") or f"status {done.returncode}")
+
+
+def load_library(image: bytes) -> ctypes.CDLL:
+    """The library is unloaded when the result is collected."""
+    # The loader knows a library by its path, so the file keeps its name for as long as that.
+    with contextlib.ExitStack() as cleanup:
+        try:
+            if hasattr(os, "memfd_create"):  # works where no folder may hold programs
+                file = cleanup.enter_context(open(os.memfd_create("vc4rt"), "wb"))
+                path = f"/proc/self/fd/{file.fileno()}"
+                file.write(image)
+                file.flush()
+            else:
+                path = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory()), "library")
+                Path(path).write_bytes(image)
+            library = ctypes.CDLL(path)
+        except OSError as error:
+            raise _unavailable(str(error)) from error
+        cleanup.callback(_ctypes.dlclose, library._handle)
+        weakref.finalize(library, cleanup.pop_all().close).atexit = False
+    return library
+
+
+def _unavailable(cause: str) -> Error:
+    message = f"the simulator's fast engine cannot make its machine code: {cause}"
+    return Error(ErrorCode.OUT_OF_RESOURCES, message)
