@@ -1,0 +1,94 @@
+"""The back end: optimised LLVM IR to QPU code, with one work-item in each SIMD lane."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from vc4rt.compiler.backend import ir, optimize
+from vc4rt.compiler.backend.codegen.kernel import generate
+from vc4rt.compiler.backend.codegen.select import Selector
+from vc4rt.compiler.backend.llvm import module as llvm
+from vc4rt.compiler.backend.llvm import parser, signature
+from vc4rt.compiler.backend.llvm.data import ConstantData
+from vc4rt.compiler.backend.lowering.kernel import KernelLowering, Lowered
+from vc4rt.errors import BuildError, ErrorCode
+from vc4rt.profiles import Profile
+from vc4rt.qpu import hazards
+from vc4rt.qpu.executable import Code, Executable, Kernel
+from vc4rt.qpu.isa import LANES
+from vc4rt.qpu.signature import Signature
+
+Dump = Callable[[str, str], None]  # takes the name of a stage and its listing
+
+_PASSES = (optimize.remove_dead_code, optimize.hoist_invariants)
+
+
+def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Executable:
+    """Compile every kernel. All calls must be inlined, but for those of primitives."""
+    file = parser.source_file(text)
+    try:
+        module = parser.parse(text)
+        constants = ConstantData(module)
+        kernels = [_kernel(module, constants, kernel, profile, dump) for kernel in module.kernels]
+    except llvm.UnsupportedError as error:
+        place = f"{file}:{error.line}" if error.line else file
+        message = f"{place}: error: {error} is not supported on this device"
+        raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
+    except RecursionError:
+        message = f"{file}: error: control flow is nested too deeply"
+        raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
+    return Executable(tuple(kernels), bytes(constants.data), tuple(constants.relocations))
+
+
+def _kernel(
+    module: llvm.Module,
+    constants: ConstantData,
+    kernel: llvm.Kernel,
+    profile: Profile,
+    dump: Dump | None,
+) -> Kernel:
+    lowering = KernelLowering(module, constants, kernel)
+    stale, stale_if_aliased = map(lowering.accesses.stale_loads, (False, True))
+    lowered = lowering.lower(stale)
+    code, local_in_vpm = _code(lowered, dump)
+    aliased = (
+        _code(lowering.lower(stale_if_aliased), None)[0] if stale_if_aliased != stale else None
+    )
+    return Kernel(
+        Signature(
+            name=kernel.name,
+            parameters=signature.parameters(kernel, lowering.accesses),
+            max_work_group_size=profile.max_work_group_size,
+            required_work_group_size=signature.group_size(kernel),
+            attributes=signature.attributes(kernel),
+            local_bytes=lowering.local_bytes,
+            private_bytes=code.frame_bytes // LANES,
+            preferred_multiple=min(LANES, profile.max_work_group_size),
+        ),
+        code,
+        aliased,
+        cooperative=lowering.cooperative,
+        local_in_vpm=lowering.cooperative and local_in_vpm,
+        uses_atomics=lowering.uses_atomics,
+        uses_printf=lowering.uses_printf,
+    )
+
+
+def _code(lowered: Lowered, dump: Dump | None) -> tuple[Code, bool]:
+    """Return the code, and whether it can work with local memory in the VPM."""
+    for name, run in (("lower", None), *((run.__name__, run) for run in _PASSES)):
+        if run:
+            run(lowered.body)
+        if dump:
+            ir.verify(lowered.body)
+            dump(name, ir.dump(lowered.body))
+    selected = Selector(lowered.body)
+    code = generate(
+        selected,
+        lowered.private_bytes,
+        lambda name, ops: dump(name, "\n".join(map(str, ops))) if dump else None,
+    )
+    if found := hazards.check(code.instructions):
+        message = f"internal error: the compiler made code with a hazard: {found[0]}"
+        raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
+    return code, selected.local_in_vpm

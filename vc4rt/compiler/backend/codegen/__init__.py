@@ -1,0 +1,1 @@
+"""From our IR to QPU instructions."""

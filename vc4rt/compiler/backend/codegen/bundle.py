@@ -1,0 +1,163 @@
+"""One instruction in the making: which operations can share it, and how they are encoded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vc4rt.compiler.backend.codegen.machine import SMALL_CODES, A, B, Op
+from vc4rt.qpu.isa import (
+    SMALL_IMMEDIATES,
+    AddOp,
+    Alu,
+    Cond,
+    Instruction,
+    LoadImmediate,
+    LoadMode,
+    MulOp,
+    Mux,
+    Read,
+    Signal,
+    Write,
+)
+
+ACCUMULATOR, EITHER, IMMEDIATE = 2, 3, 4  # places other than the files A and B
+
+
+class Place(NamedTuple):
+    where: int
+    number: int  # an address, a mux or an immediate's bits
+
+
+NOWHERE = Place(EITHER, Write.NOP)
+
+
+class Half(NamedTuple):
+    op: Op
+    dst: Place
+    srcs: list[Place]
+
+
+def readable_together(srcs: list[Place]) -> bool:
+    return _read_ports(srcs, 0) is not None
+
+
+def _read_ports(srcs: list[Place], rotation: int) -> tuple[Place | None, Place | None] | None:
+    """Return what is read through A and through B, or None if the reads do not fit."""
+    ports: list[Place | None] = [
+        None,
+        Place(IMMEDIATE, SMALL_IMMEDIATES[rotation]) if rotation else None,
+    ]
+    for src in srcs:
+        if src.where not in (ACCUMULATOR, EITHER):
+            port = A if src.where == A else B
+            if ports[port] not in (None, src):
+                return None
+            ports[port] = src
+    for src in srcs:
+        if src.where == EITHER and src not in ports:
+            if None not in ports:
+                return None
+            ports[ports.index(None)] = src
+    return ports[A], ports[B]
+
+
+def _units(op: Op) -> str:
+    if op.name in ("fmul", "mul24") or op.rotation:
+        return "m"
+    return "am" if op.name == "mov" and not op.sets_flags else "a"
+
+
+@dataclass
+class Bundle:
+    halves: list[Half] = field(default_factory=list)
+    signal: int = Signal.NONE
+    line: int = 0
+    peripheral: bool = False  # at most one TMU, SFU, VPM, DMA or mutex access fits
+
+    @property
+    def full(self) -> bool:
+        return self.signal == Signal.LOAD_IMMEDIATE or (len(self.halves) == 2 and self.peripheral)
+
+    def add(self, half: Half, peripheral: bool) -> bool:
+        """Add an operation if it fits, and return whether it did."""
+        op, signal, halves = half.op, self.signal, [*self.halves, half]
+        if (peripheral and self.peripheral) or signal == Signal.LOAD_IMMEDIATE:
+            return False
+        if op.name in ("ldi", "semaphore"):
+            if self.halves or signal != Signal.NONE:
+                return False
+            signal = Signal.LOAD_IMMEDIATE
+        else:
+            if op.name == "pop":
+                signal, halves = Signal.LOAD_TMU0 + (op.attr.address == Write.TMU1_S), self.halves
+            if len(halves) > 2 or _arrange(halves) is None or (ports := _ports(halves)) is None:
+                return False
+            if signal != Signal.NONE and (through_b := ports[B]) and through_b.where == IMMEDIATE:
+                return False
+        self.halves, self.signal, self.line = halves, signal, self.line or op.line
+        self.peripheral |= peripheral
+        return True
+
+    def files_written(self) -> set[Place]:
+        return {
+            half.dst for half in self.halves if half.dst.where in (A, B) and half.dst.number < 32
+        }
+
+    def reads_any(self, places: set[Place]) -> bool:
+        return any(src in places for half in self.halves for src in half.srcs)
+
+    def encode(self) -> Instruction:
+        if self.signal == Signal.LOAD_IMMEDIATE:
+            ((op, dst, _),) = self.halves
+            return LoadImmediate(
+                mode=LoadMode.SEMAPHORE if op.name == "semaphore" else LoadMode.WORD,
+                cond_add=Cond.NEVER if op.name == "semaphore" else op.cond,
+                sf=op.sets_flags,
+                ws=dst.where == B,
+                waddr_add=_write_address(dst),
+                immediate=op.attr,
+            )
+        arrangement, ports = _arrange(self.halves), _ports(self.halves)
+        assert arrangement and ports
+        (add, mul, swap), (a, b) = arrangement, ports
+        fields = {"sig": self.signal, "ws": swap, "raddr_a": a.number if a else Read.NOP}
+        if b and b.where == IMMEDIATE:
+            code = (mul and mul.op.rotation) or SMALL_CODES[b.number]
+            fields |= {"sig": Signal.SMALL_IMMEDIATE, "raddr_b": code}
+        elif b:
+            fields["raddr_b"] = b.number
+        for unit, half, move, codes in (("add", add, "or", AddOp), ("mul", mul, "v8min", MulOp)):
+            if half:
+                muxes = [
+                    s.number if s.where == ACCUMULATOR else Mux.A + (s != a) for s in half.srcs
+                ]
+                fields |= {
+                    f"op_{unit}": codes[(move if half.op.name == "mov" else half.op.name).upper()],
+                    f"cond_{unit}": half.op.cond,
+                    f"waddr_{unit}": _write_address(half.dst),
+                    f"{unit}_a": muxes[0],
+                    f"{unit}_b": muxes[-1],
+                }
+        return Alu(sf=bool(add and add.op.sets_flags), **fields)
+
+
+def _ports(halves: list[Half]) -> tuple[Place | None, Place | None] | None:
+    rotation = max((half.op.rotation for half in halves), default=0)
+    return _read_ports([src for half in halves for src in half.srcs], rotation)
+
+
+def _arrange(halves: list[Half]) -> tuple[Half | None, Half | None, int] | None:
+    """Return the add ALU's operation, the mul ALU's, and whether their files are swapped."""
+    first, second, *_ = *halves, None, None
+    for add, mul in ((first, second), (second, first)):
+        if (add and "a" not in _units(add.op)) or (mul and "m" not in _units(mul.op)):
+            continue
+        for swap in (0, 1):
+            if not (add and add.dst.where == 1 - swap) and not (mul and mul.dst.where == swap):
+                return add, mul, swap
+    return None
+
+
+def _write_address(dst: Place) -> int:
+    return Write.R0 + dst.number if dst.where == ACCUMULATOR else dst.number

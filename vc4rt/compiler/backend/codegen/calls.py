@@ -1,0 +1,76 @@
+"""Decides whether a routine is copied into the kernel or called, and makes the shared ones."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from vc4rt.compiler.backend.codegen.allocate import allocate
+from vc4rt.compiler.backend.codegen.machine import LINK, Emitter, Label, Op, Reg, Source
+
+_MOST_COPIES = 2  # a copy saves a call and a return, but the instruction cache is small
+_HOMES = (27, 60, 26, 59, 25, 58, 24, 57, 23, 56, 22, 55, 21, 54)  # parameters come first
+
+
+@dataclass(frozen=True)
+class Routine:
+    function: Callable[..., Reg | None]
+    parameters: int
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def write(self, e: Emitter, parameters: Sequence[Reg]) -> Reg | None:
+        return self.function(e, *parameters, **dict(self.options))
+
+
+@dataclass(frozen=True)
+class Shared:
+    entry: Label
+    ops: list[Op]
+    clobbers: frozenset[int]
+    result: int | None
+
+
+@cache
+def _shared(routine: Routine) -> Shared:
+    e = Emitter()
+    e.pinned = True
+    e.place(entry := Label())
+    result = routine.write(e, [Reg(home, pinned=True) for home in _HOMES[: routine.parameters]])
+    e.emit("return", None, LINK, *([result] if result else []))
+    ops = allocate(e.ops, _HOMES).ops
+    homes = {op.dst.home for op in ops if isinstance(op.dst, Reg) and op.dst.home is not None}
+    returned = ops[-1].srcs[-1]
+    return Shared(
+        entry,
+        ops,
+        frozenset(homes),
+        returned.home if result and isinstance(returned, Reg) else None,
+    )
+
+
+class Calls:
+    def __init__(self, e: Emitter, sites: Iterable[Routine]) -> None:
+        self._e = e
+        self.shared = {r: _shared(r) for r, count in Counter(sites).items() if count > _MOST_COPIES}
+
+    def call(
+        self, routine: Routine, args: Sequence[Source], staged: Sequence[Source]
+    ) -> Reg | None:
+        """A spill needs the mutex, so nothing that a routine touches may be spilled."""
+        e, shared = self._e, self.shared.get(routine)
+        parameters = [Reg(home if shared else None, pinned=True) for home in _HOMES[: len(args)]]
+        for parameter, arg in zip(parameters, args, strict=True):
+            e.mov(parameter, arg)
+        if staged:
+            e.emit("stage", None, *staged)
+        if shared:
+            result = None if shared.result is None else Reg(shared.result, pinned=True)
+            e.emit("call", result, *parameters, attr=(shared.entry, shared.clobbers))
+        else:
+            e.pinned = True
+            result = routine.write(e, parameters)
+            e.pinned = False
+        return result and e("mov", result)

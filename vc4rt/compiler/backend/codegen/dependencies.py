@@ -1,0 +1,191 @@
+"""The order that a block's operations must keep: registers, flags and queues alike."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+from vc4rt.compiler.backend.codegen.machine import (
+    MUTEX,
+    R4,
+    R5,
+    READ_SETUP,
+    SFUS,
+    TMUS,
+    UNIFORMS_ADDRESS,
+    VPM,
+    Op,
+    Port,
+    Reg,
+)
+from vc4rt.qpu.isa import DELAY_SLOTS, TMU_DEPTH, Cond
+
+TMU_LATENCY = 9  # instructions, when its cache has the line
+_SFU_LATENCY = _UNIFORMS_LATENCY = 3
+_VPM_READ_LATENCY = 4
+_FLAGS = "flags"
+
+
+@dataclass(eq=False)
+class Web:
+    """One value of a register: a full write, the partial writes over it, and their readers."""
+
+    reg: Reg
+    local: bool = False  # it starts and ends in this block, so it may move to an accumulator
+    users: list[Task] = field(default_factory=list)
+    accumulator: int | None = None
+    written: int = -2  # the cycle of its latest write
+
+
+@dataclass(eq=False)
+class Task:
+    op: Op
+    index: int
+    dst: Web | None = None
+    srcs: list[Web | Port | int] = field(default_factory=list)
+    followers: list[tuple[Task, int]] = field(default_factory=list)  # with the least distance
+    waiting: int = 0  # for so many others
+    earliest: int = 0
+    priority: int = 0  # the longest path from here to the end of the block
+    peripheral: bool = False
+    request: Task | None = None  # of a pop
+    cycle: int | None = None
+
+
+def tasks_of(ops: list[Op], live_out: set[Reg], branches_on_flags: bool) -> list[Task]:
+    tasks = _webs(ops, live_out)
+    if forwarded := _forward_r4(tasks):
+        tasks = _webs(forwarded, live_out)
+    _connect(tasks)
+    last_test = next((task for task in reversed(tasks) if task.op.sets_flags), None)
+    for task in reversed(tasks):
+        # A branch that can go early has the rest of the block for its delay slots.
+        task.priority = DELAY_SLOTS + 1 if task is last_test and branches_on_flags else 0
+        for follower, distance in task.followers:
+            if follower.request is task:
+                distance = TMU_LATENCY
+            elif (
+                task.dst
+                and task.dst in follower.srcs
+                and (not task.dst.local or follower.op.rotation)
+            ):
+                distance = 2
+            task.priority = max(task.priority, follower.priority + distance)
+    return tasks
+
+
+def _webs(ops: list[Op], live_out: set[Reg]) -> list[Task]:
+    current: dict[Reg, Web] = {}
+    tasks: list[Task] = []
+
+    def use(reg: Reg, task: Task) -> Web:
+        web = current.get(reg) or current.setdefault(reg, Web(reg))
+        web.users.append(task)
+        return web
+
+    for op in ops:
+        task = Task(op, len(tasks))
+        task.srcs = [use(src, task) if isinstance(src, Reg) else src for src in op.srcs]
+        if isinstance(op.dst, Reg):
+            if op.cond == Cond.ALWAYS:
+                current[op.dst] = Web(op.dst, local=True)
+            if op.name == "undef":
+                continue
+            task.dst = use(op.dst, task)
+        tasks.append(task)
+    for reg in live_out & current.keys():
+        current[reg].local = False
+    return tasks
+
+
+def _forward_r4(tasks: list[Task]) -> list[Op] | None:
+    """Read r4 itself, and not a copy, where it lasts until the copy's last use."""
+    ops: list[Op | None] = [task.op for task in tasks]
+    overwritten = len(tasks)
+    for task in reversed(tasks):
+        web, op = task.dst, task.op
+        if op.dst is R4 or op.dst in SFUS.values():
+            overwritten = task.index
+        elif op.is_copy and op.srcs == [R4] and web and web.local:
+            users = web.users[1:]
+            if all(
+                u.index <= overwritten and u.dst is not web and not u.op.rotation for u in users
+            ):
+                ops[task.index] = None
+                for user in users:
+                    srcs = [
+                        R4 if s is web else o
+                        for s, o in zip(user.srcs, (ops[user.index] or user.op).srcs, strict=True)
+                    ]
+                    ops[user.index] = replace(user.op, srcs=srcs)
+    return list(filter(None, ops)) if None in ops else None
+
+
+def _connect(tasks: list[Task]) -> None:
+    writer: dict[Hashable, Task] = {}
+    readers: dict[Hashable, list[Task]] = defaultdict(list)
+    requests: dict[Port, list[Task]] = defaultdict(list)
+    pops: dict[Port, list[Task]] = defaultdict(list)
+    unfenced = 0
+
+    def after(earlier: Task | None, distance: int) -> None:
+        if earlier and earlier is not task:
+            earlier.followers.append((task, distance))
+            task.waiting += 1
+
+    def latency(resource: Hashable) -> int:
+        before = writer[resource].op if resource in writer else op
+        if resource is R4 and before.dst is not R4:
+            return _SFU_LATENCY
+        if before.dst is UNIFORMS_ADDRESS and resource == UNIFORMS_ADDRESS.queue:
+            return _UNIFORMS_LATENCY
+        if before.dst is READ_SETUP and VPM in op.srcs and resource == VPM.queue:
+            return _VPM_READ_LATENCY
+        return 1
+
+    def read(resource: Hashable, distance: int = 1) -> None:
+        after(writer.get(resource), max(distance, latency(resource)))
+        readers[resource].append(task)
+
+    def write(resource: Hashable) -> None:
+        after(writer.get(resource), latency(resource))
+        for reader in readers.pop(resource, ()):
+            after(reader, 0)  # an instruction reads before it writes
+        writer[resource] = task
+
+    for task in tasks:
+        op = task.op
+        for src in op.srcs:
+            if isinstance(src, Reg) or src in (R4, R5):
+                read(src, 2 if src is R5 and op.rotation else 1)
+        if op.cond != Cond.ALWAYS:
+            read(_FLAGS)
+        if op.sets_flags:
+            write(_FLAGS)
+        if isinstance(op.dst, Reg) or op.dst in (R4, R5):
+            write(op.dst)
+        elif op.dst in SFUS.values():
+            write(R4)
+        queues = [
+            port.queue for port in (op.dst, *op.srcs) if isinstance(port, Port) and port.queue
+        ]
+        queues += [VPM.queue] * (op.name == "semaphore")
+        for queue in queues:
+            write(queue)
+        task.peripheral = bool(queues) or op.name == "pop"
+
+        if isinstance(op.dst, Port) and op.dst in TMUS:
+            if len(requests[op.dst]) >= TMU_DEPTH:
+                after(pops[op.dst][len(requests[op.dst]) - TMU_DEPTH], 1)
+            requests[op.dst].append(task)
+        elif op.name == "pop":
+            task.request = requests[op.attr][len(pops[op.attr])]
+            after(task.request, 1)
+            pops[op.attr].append(task)
+        elif MUTEX in op.srcs:
+            # All QPUs wait while one holds the mutex, so it first does all that it can. That
+            # also completes every load before a store can change what it reads.
+            for earlier in tasks[unfenced : task.index]:
+                after(earlier, 0)
+            unfenced = task.index

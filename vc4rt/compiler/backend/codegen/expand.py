@@ -1,0 +1,161 @@
+"""Expands the operations that had to wait for register allocation.
+
+A group of over 16 work-items runs on one QPU as several batches. At a barrier a batch saves its
+registers, notes in its lane of `RESUME` where to go on, and hands over to the next.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vc4rt.compiler.backend.codegen import vpm
+from vc4rt.compiler.backend.codegen.allocate import Allocation
+from vc4rt.compiler.backend.codegen.liveness import blocks_of, step_back
+from vc4rt.compiler.backend.codegen.machine import (
+    BATCH,
+    BATCH_FRAME,
+    FRAME,
+    LANE,
+    LAST_BATCH,
+    LINK,
+    PHYSICAL,
+    R5,
+    RESUME,
+    STREAM,
+    UNIFORM,
+    UNIFORMS_ADDRESS,
+    Emitter,
+    Label,
+    Op,
+    Reg,
+)
+from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.isa import LANES, BranchCond, Cond
+from vc4rt.qpu.launch import ROW_BYTES
+
+_FINISHED, _NOT_STARTED = 0, 1  # in RESUME, in place of an address
+
+
+@dataclass
+class Expanded:
+    ops: list[Op]
+    uniforms: list[tuple[Uniform, int]]
+    frame_bytes: int
+
+
+def expand(allocation: Allocation, private_bytes: int) -> Expanded:
+    return _Expander(allocation, private_bytes).result
+
+
+class _Expander:
+    def __init__(self, allocation: Allocation, private_bytes: int) -> None:
+        ops = allocation.ops
+        self._e = e = Emitter()
+        self._hand_over = Label()
+        self._saved, self._batch_slots = _batch_state(ops)
+        # A frame holds private variables, then spill slots, then registers saved at a barrier.
+        self._slots_at = private_bytes * LANES
+        self._saved_at = self._slots_at + allocation.slots * ROW_BYTES
+        self._frame_bytes = (
+            self._saved_at + max(map(len, self._saved.values()), default=0) * ROW_BYTES
+        )
+
+        first = [(Uniform.FRAMES, 0, FRAME)] if self._frame_bytes else []
+        first += [(Uniform.STREAM, 0, STREAM)] * any(op.name == "reread" for op in ops)
+        for _, _, reg in first:
+            e.mov(reg, UNIFORM)
+        self._uniforms = [(kind, index) for kind, index, _ in first]
+        self._uniforms += [op.attr for op in ops if op.name == "uniform"]
+        self._uniforms += dict.fromkeys(op.attr for op in ops if op.name == "reread")
+        self._positions = {key: 4 * index for index, key in enumerate(self._uniforms)}
+        for op in ops:
+            e.line = op.line
+            self._expand(op)
+        self.result = Expanded(e.ops, self._uniforms, self._frame_bytes)
+
+    def _expand(self, op: Op) -> None:
+        e = self._e
+        match op.name, op.dst, op.srcs:
+            case "uniform", dst, _:
+                e.mov(dst, UNIFORM)
+            case "reread", dst, _:
+                e.mov(R5, self._positions[op.attr])
+                e.set(UNIFORMS_ADDRESS, "add", STREAM, R5)
+                e.mov(dst, UNIFORM)
+            case "stage", _, values:
+                vpm.lock(e)
+                vpm.stage(e, values)
+            case "spill", Reg() as slot, [Reg() as value]:
+                vpm.save(e, [value], *self._slot_address(slot))
+            case "reload", Reg() as value, [Reg() as slot]:
+                vpm.restore(e, [value], *self._slot_address(slot))
+            case "barrier", _, _:
+                e.test("mov", LAST_BATCH)
+                with e.skipping(BranchCond.ALL_ZS):
+                    vpm.save(e, self._saved[op], BATCH_FRAME, self._saved_at)
+                    e.emit("call", attr=(self._hand_over, frozenset()))
+                    vpm.restore(e, self._saved[op], BATCH_FRAME, self._saved_at)
+            case "enter_batches", _, _:
+                self._go_to_first_batch()
+                e.test("sub", LAST_BATCH, LANE)
+                e.mov(RESUME, _NOT_STARTED)
+                e.mov(RESUME, _FINISHED, Cond.CS)
+            case "leave_batches", _, _:
+                self._leave_batches(op.attr[0])
+            case "undef", Reg(in_frame=True), _:
+                pass
+            case _:
+                e.ops.append(op)
+
+    def _slot_address(self, slot: Reg) -> tuple[Reg, int]:
+        frame = BATCH_FRAME if slot in self._batch_slots else FRAME
+        return frame, self._slots_at + (slot.home or 0) * ROW_BYTES
+
+    def _go_to_first_batch(self, cond: int = Cond.ALWAYS) -> None:
+        self._e.mov(BATCH, 0, cond)
+        if self._frame_bytes:
+            self._e.mov(R5, self._frame_bytes)
+            self._e.set(BATCH_FRAME, "add", FRAME, R5, cond=cond)
+
+    def _leave_batches(self, start: Label) -> None:
+        e, done = self._e, Label()
+        e.mov(LINK, _FINISHED)
+        e.test("mov", LAST_BATCH)
+        e.branch(done, BranchCond.ALL_ZS)
+        e.place(self._hand_over)
+        e.test("xor", LANE, BATCH)
+        e.mov(RESUME, LINK, Cond.ZS)
+        e.test("mov", RESUME)
+        e.branch(done, BranchCond.ALL_ZS)
+        with e.loop() as next_batch:
+            e.test("xor", BATCH, LAST_BATCH)
+            e.set(BATCH, "add", BATCH, 1)
+            e.mov(R5, self._frame_bytes)
+            e.set(BATCH_FRAME, "add", BATCH_FRAME, R5)
+            self._go_to_first_batch(Cond.ZS)
+            e.set(R5, "sub", 0, BATCH)
+            e.rotate(RESUME, R5, dst=R5)
+            e.set(LINK, "mov", R5, sets_flags=True)
+            e.branch(next_batch, BranchCond.ALL_ZS)
+        e.test("xor", LINK, _NOT_STARTED)
+        e.branch(start, BranchCond.ALL_ZS)
+        e.emit("return", None, LINK)
+        e.place(done)
+
+
+def _batch_state(ops: list[Op]) -> tuple[dict[Op, list[Reg]], set[Reg]]:
+    """Return the registers to save at each barrier, and the slots that no two batches share."""
+    names = [op.name for op in ops]
+    if "enter_batches" not in names:
+        return {}, set()
+    # Whatever the batches share is live all through them, so none of them writes its home.
+    inside = ops[names.index("enter_batches") : names.index("leave_batches")]
+    written = {op.dst for op in inside if isinstance(op.dst, Reg)}
+    saved = {}
+    for block in blocks_of(ops):
+        live = block.live_out.copy()
+        for op in reversed(block.ops):
+            if op.name == "barrier":
+                saved[op] = [reg for reg in PHYSICAL if reg in live and reg in written]
+            step_back(live, op)
+    return saved, {reg for reg in written if reg.in_frame}

@@ -1,0 +1,99 @@
+"""Code generation for a whole kernel: the prologue, the passes in order, and the epilogue."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from vc4rt.compiler.backend.codegen.allocate import allocate, weight
+from vc4rt.compiler.backend.codegen.expand import expand
+from vc4rt.compiler.backend.codegen.link import link, pieces_of
+from vc4rt.compiler.backend.codegen.machine import (
+    BATCH,
+    BATCH_FRAME,
+    FRAME,
+    HOST_INTERRUPT,
+    LAST_BATCH,
+    LINK,
+    PHYSICAL,
+    RESUME,
+    STREAM,
+    Emitter,
+    Label,
+    Op,
+    Reg,
+)
+from vc4rt.compiler.backend.codegen.select import Selector
+from vc4rt.qpu.executable import Code, Uniform
+from vc4rt.qpu.isa import SEMAPHORE_DECREMENT, BranchCond, encode_all
+
+_SHARED_CONSTANTS = 20
+
+
+def generate(selected: Selector, private_bytes: int, show: Callable[[str, list[Op]], None]) -> Code:
+    reserved = {LINK, STREAM, FRAME}
+    if selected.batched:
+        reserved |= {BATCH, LAST_BATCH, BATCH_FRAME, RESUME}
+    ops = _with_prologue_and_epilogue(selected)
+    show("select", ops)
+    allocation = allocate(ops, [home for home, reg in enumerate(PHYSICAL) if reg not in reserved])
+    expanded = expand(allocation, private_bytes)
+    show("allocate", expanded.ops)
+    pieces = pieces_of(expanded.ops, reserved)
+    for routine in selected.calls.shared.values():
+        pieces += pieces_of(routine.ops, set())
+    instructions, lines = link(pieces)
+    return Code(
+        encode_all(instructions), tuple(expanded.uniforms), expanded.frame_bytes, tuple(lines)
+    )
+
+
+def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
+    def uniform(kind: Uniform) -> Reg:
+        return selected.uniforms.setdefault((kind, 0), Reg())
+
+    end = Emitter()
+    _finish(end, uniform(Uniform.QPU_INDEX), uniform(Uniform.QPU_COUNT))
+    items = uniform(Uniform.GROUP_ITEMS) if selected.batched else None
+    start = Emitter()
+    for key, reg in selected.uniforms.items():
+        start.emit("uniform", reg, attr=key)
+        reg.remake = start.ops[-1]
+    if items:
+        start.set(LAST_BATCH, "shr", start("sub", items, 1), 4)
+    return start.ops + _share_constants(selected.e.ops) + end.ops
+
+
+def _finish(e: Emitter, index: Reg, count: Reg) -> None:
+    """The firmware takes the first interrupt for the end, so QPU 0 waits for the others."""
+    e.test("mov", index)
+    with e.skipping(BranchCond.ALL_ZS):
+        e.emit("semaphore", attr=0)
+        e.emit("end")
+    left, check = e("mov", count), Label()
+    e.branch(check)
+    e.place(wait := Label())
+    e.emit("semaphore", attr=SEMAPHORE_DECREMENT)
+    e.place(check)
+    e.set(left, "sub", left, 1, sets_flags=True)
+    e.branch(wait, BranchCond.ANY_ZC)
+    e.mov(HOST_INTERRUPT, 1)
+    e.emit("end")
+
+
+def _share_constants(ops: list[Op]) -> list[Op]:
+    """Load the most used constants once, at the start: a load takes a whole instruction."""
+    loads = [op for op in ops if op.name == "ldi" and isinstance(op.dst, Reg) and op.dst.remake]
+    uses: Counter[int] = Counter()
+    for op in loads:
+        uses[op.attr] += weight(op) if op.depth else 0
+    first = {
+        bits: Op("ldi", Reg(), attr=bits) for bits, n in uses.most_common(_SHARED_CONSTANTS) if n
+    }
+    for op in first.values():
+        assert isinstance(op.dst, Reg)
+        op.dst.remake = op
+    shared = {op.dst: first[op.attr].dst for op in loads if op.attr in first}
+    for op in ops:
+        op.srcs = [shared.get(src) or src if isinstance(src, Reg) else src for src in op.srcs]
+    return [*first.values(), *(op for op in ops if op.dst not in shared)]

@@ -1,0 +1,177 @@
+"""List scheduling of one block: pairs the two ALUs, hides latencies and uses the accumulators.
+
+Every value arrives with a home in a register file. One that stays within the block moves to r0, r1
+or r2 if one is free when it is made. r3 is kept for operands that cannot be read where they are.
+"""
+
+from __future__ import annotations
+
+from vc4rt.compiler.backend.codegen.bundle import (
+    ACCUMULATOR,
+    EITHER,
+    IMMEDIATE,
+    NOWHERE,
+    Bundle,
+    Half,
+    Place,
+    readable_together,
+)
+from vc4rt.compiler.backend.codegen.dependencies import TMU_LATENCY, Task, Web
+from vc4rt.compiler.backend.codegen.machine import FILE_SIZE, R4, R5, Op, Port, Reg
+from vc4rt.qpu.isa import Mux
+
+_WINDOW = 64  # operations past the oldest one left; it keeps the time linear
+_TRIES = 10  # candidates for each instruction
+_NEAR = 8  # operations; a value used for longer than this would hog an accumulator
+_R3 = Place(ACCUMULATOR, Mux.R3)
+
+
+def home(reg: Reg) -> Place:
+    assert reg.home is not None
+    return Place(*divmod(reg.home, FILE_SIZE))
+
+
+def schedule(tasks: list[Task], just_written: set[Place]) -> list[Bundle]:
+    """Set each task's cycle. ``just_written`` is what the instruction before the block wrote."""
+    return _Scheduler(tasks, just_written).run()
+
+
+class _Scheduler:
+    def __init__(self, tasks: list[Task], just_written: set[Place]) -> None:
+        self._tasks = tasks
+        self._unreadable = just_written
+        self._bundles: list[Bundle] = []
+        self._held: list[Web | None] = [None] * 3  # by the accumulators
+        self._left: dict[Web, int] = {}  # uses of each value in an accumulator
+        self._in_r3: Web | Port | None = None
+        self._r3_written = -2
+        self._r3_for: Task | None = None  # which has yet to read it
+        self._stalled = 0  # cycles that pops have probably waited so far
+        self._arrival: dict[Task | None, int] = {}  # of each request's result
+
+    @property
+    def _cycle(self) -> int:
+        return len(self._bundles)
+
+    def run(self) -> list[Bundle]:
+        tasks, ready, oldest, admitted = self._tasks, list[Task](), 0, 0
+        while oldest < len(tasks):
+            ready += [task for task in tasks[admitted : oldest + _WINDOW] if not task.waiting]
+            admitted = max(admitted, oldest + _WINDOW)
+            bundle = Bundle()
+            while task := self._fill(bundle, ready):
+                ready.remove(task)
+                for follower, distance in task.followers:
+                    follower.earliest = max(follower.earliest, self._cycle + distance)
+                    follower.waiting -= 1
+                    if not follower.waiting and follower.index < admitted:
+                        ready.append(follower)
+            self._unreadable = bundle.files_written()
+            self._bundles.append(bundle)
+            while oldest < len(tasks) and tasks[oldest].cycle is not None:
+                oldest += 1
+        return self._bundles
+
+    def _fill(self, bundle: Bundle, ready: list[Task]) -> Task | None:
+        """Put the most urgent task that fits into the bundle."""
+        if bundle.full:
+            return None
+        ready.sort(key=lambda task: (task is not self._r3_for, -task.priority, task.index))
+        only_pops = all(task.request for task in ready)
+        now = self._cycle + self._stalled
+        due = [
+            task
+            for task in ready
+            if task.earliest <= self._cycle
+            and (only_pops or self._arrival.get(task.request, 0) <= now)
+        ]
+        for task in due[:_TRIES]:
+            if self._place(bundle, task):
+                self._stalled += max(self._arrival.get(task.request, 0) - now, 0)
+                self._arrival[task] = now + TMU_LATENCY
+                task.cycle = self._cycle
+                return task
+        return None
+
+    def _place(self, bundle: Bundle, task: Task) -> bool:
+        op = task.op
+        operands = task.srcs[:1] if op.rotation else task.srcs
+        srcs = [self._source(operand) for operand in operands]
+        if any(src in self._unreadable for src in srcs):
+            return False
+        if op.rotation and srcs[0].where == ACCUMULATOR and srcs[0].number <= Mux.R3:
+            written = operands[0].written if isinstance(operands[0], Web) else 0
+            if (self._r3_written if srcs[0] == _R3 else written) >= self._cycle - 1:
+                return False
+        elif op.rotation or not readable_together(srcs):
+            index = srcs[0].where == IMMEDIATE
+            self._move_to_r3(bundle, task, operands[index], srcs[index])
+            return False
+        if _R3 in srcs and self._r3_written == self._cycle:
+            return False
+
+        web, taken = task.dst, self._accumulator_for(task)
+        if isinstance(op.dst, Port):
+            dst = Place(EITHER if op.dst.file is None else op.dst.file, op.dst.address)
+        elif web is None:
+            dst = NOWHERE
+        else:
+            dst = home(web.reg) if taken is None else Place(ACCUMULATOR, taken)
+        if not bundle.add(Half(op, dst, srcs), task.peripheral):
+            return False
+
+        if web and taken is not None and web.accumulator is None:
+            self._left[web] = len(web.users)
+        for used in (*task.srcs, web):
+            if isinstance(used, Web) and used in self._left:
+                self._left[used] -= 1
+        if web:
+            web.accumulator, web.written = taken, self._cycle
+            if taken is not None:
+                self._held[taken] = web
+            if self._in_r3 is web:
+                self._in_r3 = None
+        if self._r3_for is task:
+            self._r3_for = None
+        return True
+
+    def _source(self, operand: Web | Port | int) -> Place:
+        if isinstance(operand, int):
+            return Place(IMMEDIATE, operand)
+        if operand is self._in_r3:
+            return _R3
+        if isinstance(operand, Web):
+            return (
+                home(operand.reg)
+                if operand.accumulator is None
+                else Place(ACCUMULATOR, operand.accumulator)
+            )
+        if operand in (R4, R5):
+            return Place(ACCUMULATOR, Mux.R4 if operand is R4 else Mux.R5)
+        return Place(EITHER if operand.file is None else operand.file, operand.address)
+
+    def _move_to_r3(
+        self, bundle: Bundle, task: Task, operand: Web | Port | int, src: Place
+    ) -> None:
+        assert not isinstance(operand, int)
+        move = Half(Op("mov", line=task.op.line), _R3, [src])
+        if self._r3_for is None and bundle.add(move, peripheral=False):
+            self._in_r3, self._r3_for, self._r3_written = operand, task, self._cycle
+
+    def _accumulator_for(self, task: Task) -> int | None:
+        web = task.dst
+        if web is None or not web.local or web.users[0] is not task:
+            return web.accumulator if web else None
+        # One whose last use is this very operation is free too.
+        free = [
+            number
+            for number, held in enumerate(self._held)
+            if held is None
+            or (self._left[held] == task.srcs.count(held) and held.written < self._cycle)
+        ]
+        if not free or len(web.users) == 1:
+            return None
+        dense = web.users[-1].index - task.index <= _NEAR + 2 * len(web.users)
+        soon = web.users[1].waiting <= 1 + (web.users[1].index - task.index <= 3)
+        rotated = any(user.op.rotation for user in web.users)
+        return free[0] if rotated or (dense and (soon or len(free) > 1)) else None

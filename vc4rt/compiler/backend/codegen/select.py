@@ -1,0 +1,300 @@
+"""Instruction selection: IR to machine operations on virtual registers.
+
+A comparison takes no register: it is made anew wherever the flags must hold it. A select is a
+copy and a conditional write, into which an operation with no other use is folded.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+
+from vc4rt.compiler.backend import ir
+from vc4rt.compiler.backend.builder import is_comparison, negation_of
+from vc4rt.compiler.backend.codegen import routines
+from vc4rt.compiler.backend.codegen.calls import Calls, Routine
+from vc4rt.compiler.backend.codegen.machine import (
+    BATCH,
+    BATCH_FRAME,
+    FRAME,
+    LANE,
+    R4,
+    SFUS,
+    TMUS,
+    Emitter,
+    Port,
+    Reg,
+    Source,
+    any_lane,
+    no_lane,
+)
+from vc4rt.compiler.backend.ir import WORD, Batches, Guard, Loop, Node, Value
+from vc4rt.qpu.isa import Cond
+
+_TESTS = {
+    "eq": ("xor", Cond.ZS),
+    "gt": ("max", Cond.CS),
+    "ltu": ("sub", Cond.CS),
+    "fgt": ("fmax", Cond.CS),
+}
+_SETS_FLAGS_FREELY = ir.ALU - {"fmul", "mul24"}  # the flags follow the add ALU
+
+
+class Selector:
+    def __init__(self, body: list[Node]) -> None:
+        nodes = list(ir.walk(body))
+        values = [node for node in nodes if isinstance(node, Value)]
+        self.batched = any(isinstance(node, Batches) for node in nodes)
+        self.local_in_vpm = not any(map(_needs_local_ram, values))
+        self.e = Emitter()
+        self.calls = Calls(self.e, filter(None, map(self._routine, values)))
+        self.uniforms: dict[Hashable, Reg] = {}
+        self._uses = _count_uses(nodes)
+        self._regs: dict[Value, Source] = {}
+        self._folded: set[Value] = set()
+        self._flags: tuple[Value, int] | None = None  # what they hold, under which condition
+        self._flags_used_at = 0
+        self._made_at: dict[Value, int] = {}
+        self._gathers = 0
+        self._body(body)
+
+    def _body(self, body: list[Node]) -> None:
+        here = set(body)
+        for node in body:
+            if isinstance(node, Value) and node.op == "select":
+                arm = self._arms(node)[1]
+                if (
+                    arm in here
+                    and arm.op in ir.ALU
+                    and self._uses[arm] == 1
+                    and not is_comparison(arm)
+                ):
+                    self._folded.add(arm)
+        for node in body:
+            if isinstance(node, Value):
+                if (self._uses[node] or node.op in ir.EFFECTS) and node not in self._folded:
+                    self.e.line = node.line
+                    self._value(node)
+            elif isinstance(node, Loop):
+                self._loop(node)
+            elif isinstance(node, Guard):
+                self._guard(node)
+            else:
+                self._batches(node)
+
+    def _source(self, value: Value) -> Source:
+        match value.op:
+            case "const":
+                return value.ones
+            case "undef":
+                return 0
+            case "uniform":
+                return self.uniforms.setdefault(value.attr, Reg())
+            case "lane":
+                return LANE
+            case "batch":
+                return BATCH
+            case "frame":
+                return BATCH_FRAME if self.batched else FRAME
+        return self._regs[value]
+
+    def _copy(self, dst: Reg, value: Value) -> None:
+        if value.op == "undef":
+            self.e.emit("undef", dst)
+        else:
+            self.e.mov(dst, self._source(value))
+
+    def _value(self, value: Value) -> None:
+        e, result = self.e, Reg()
+        if is_comparison(value):
+            e.mov(result, 0)
+            e.mov(result, 1, self._condition(value))
+            self._flags_used_at = len(e.ops)
+        elif value.op == "select":
+            self._select(result, value)
+        elif value.op in ir.ALU:
+            e.set(result, value.op, *map(self._source, value.args))
+            self._made_at[value] = len(e.ops) - 1
+        elif value.op in ir.SFU:
+            e.mov(SFUS[value.op], self._source(value.args[0]))
+            e.mov(result, R4)
+        elif value.op == "gather":
+            self._gathers += 1
+            self._request(TMUS[self._gathers % 2], value.args[0])
+            e.emit("pop", R4, attr=TMUS[self._gathers % 2])
+            e.mov(result, R4)
+        else:
+            self._forget_flags()
+            if routine := self._routine(value):
+                args = [self._source(arg) for arg in value.args]
+                staged = [
+                    e("mov", arg) if isinstance(arg, int) else arg
+                    for arg in args[routine.parameters :]
+                ]
+                result = self.calls.call(routine, args[: routine.parameters], staged) or result
+            elif self.batched:
+                e.emit("barrier")
+            self._forget_flags()
+        self._regs[value] = result
+
+    def _request(self, tmu: Port, address: Value) -> None:
+        made = self._made_at.get(address, -1)
+        if self._uses[address] == 1 and 0 <= made == len(self.e.ops) - 1:
+            self.e.ops[made].dst = tmu
+        else:
+            self.e.mov(tmu, self._source(address))
+
+    def _routine(self, value: Value) -> Routine | None:
+        match value.op, value.attr, len(value.args):
+            case "load", local, _:
+                return Routine(routines.load, 1, (("vpm_too", local and self.local_in_vpm),))
+            case "store", (_, True), _ if self.local_in_vpm:
+                return Routine(routines.store_local, 2)
+            case "store", (item_bytes, _), 2:
+                return Routine(routines.store_items, 2, (("item_bytes", item_bytes),))
+            case "store", _, count:
+                return Routine(routines.store_words, 1, (("words", count - 1),))
+            case "atomic", (operation, _), count:
+                return Routine(routines.atomic, count, (("operation", operation),))
+        return None
+
+    # Flags
+
+    def _forget_flags(self) -> None:
+        self._flags, self._flags_used_at = None, len(self.e.ops)
+
+    def _condition(self, truth: Value) -> int:
+        """Get a truth value into the flags, and return the condition under which it holds."""
+        if negated := negation_of(truth):
+            return self._condition(negated) ^ 1
+        if self._flags is None or self._flags[0] is not truth:
+            self._flags = truth, self._test(truth)
+        self._flags_used_at = len(self.e.ops)
+        return self._flags[1]
+
+    def _test(self, truth: Value) -> int:
+        match truth.op, [arg.constant for arg in truth.args]:
+            case "eq", [_, 0]:
+                return self._flags_of(truth.args[0], Cond.ZS)
+            case "gt", [0, _]:
+                return self._flags_of(truth.args[1], Cond.NS)
+            case "gt", [_, n] if n == WORD:
+                return self._flags_of(truth.args[0], Cond.NC)
+            case op, _ if op in _TESTS:
+                self.e.test(_TESTS[op][0], *map(self._source, truth.args))
+                return _TESTS[op][1]
+        return self._flags_of(truth, Cond.ZC)
+
+    def _flags_of(self, value: Value, cond: int) -> int:
+        made = self._made_at.get(value, -1)
+        if made >= self._flags_used_at and value.op in _SETS_FLAGS_FREELY:
+            self.e.ops[made].sets_flags = True
+        else:
+            self.e.test("mov", self._source(value))
+        return cond
+
+    def _arms(self, select: Value) -> tuple[Value, Value]:
+        """Return the value to start from, best one whose register is free, and the other."""
+
+        def reusable(value: Value) -> int:
+            if value.op in ir.LEAVES:
+                return 0
+            last_use = self._uses[value] == 1
+            return (
+                3
+                if value.op in ("merge", "select")
+                else 2 * (value.op not in ir.ALU)
+                if last_use
+                else 1
+            )
+
+        _, yes, no = select.args
+        if yes in no.args or (no not in yes.args and reusable(yes) > reusable(no)):
+            return yes, no
+        return no, yes
+
+    def _select(self, result: Reg, select: Value) -> None:
+        base, arm = self._arms(select)
+        cond = self._condition(select.args[0]) ^ (arm is not select.args[1])
+        self._copy(result, base)
+        if arm in self._folded:
+            args = (result if arg is base else self._source(arg) for arg in arm.args)
+            self.e.set(result, arm.op, *args, cond=cond)
+        else:
+            self.e.mov(result, self._source(arm), cond)
+        self._flags_used_at = len(self.e.ops)
+
+    # Structure
+
+    def _loop(self, loop: Loop) -> None:
+        # Copies at both ends keep merges from overwriting each other; most coalesce away.
+        e, carriers = self.e, [Reg() for _ in loop.merges]
+        for carrier, merge in zip(carriers, loop.merges, strict=True):
+            self._copy(carrier, merge.before)
+        with e.loop() as top:
+            self._forget_flags()
+            for carrier, merge in zip(carriers, loop.merges, strict=True):
+                self._regs[merge.value] = e("mov", carrier)
+            self._body(loop.body)
+            cond = self._condition(loop.condition)
+            for carrier, merge in zip(carriers, loop.merges, strict=True):
+                self._copy(carrier, merge.after)
+            e.branch(top, any_lane(cond))
+        self._forget_flags()
+
+    def _guard(self, guard: Guard) -> None:
+        cond, results = self._condition(guard.condition), [Reg() for _ in guard.merges]
+        outer = {m.before: self._regs[m.before] for m in guard.merges if m.before in self._regs}
+        for result, merge in zip(results, guard.merges, strict=True):
+            self._copy(result, merge.before)
+        # Reading the copy lets the original die, so that the two can share a register.
+
+        for result, merge in zip(results, guard.merges, strict=True):
+            if merge.before in outer:
+                self._regs[merge.before] = result
+        with self.e.skipping(no_lane(cond)):
+            self._body(guard.body)
+            self._regs |= outer
+            for result, merge in zip(results, guard.merges, strict=True):
+                self._copy(result, merge.after)
+                self._regs[merge.value] = result
+        self._forget_flags()
+
+    def _batches(self, batches: Batches) -> None:
+        self.e.emit("enter_batches")
+        with self.e.loop() as top:
+            self._forget_flags()
+            self._body(batches.body)
+            self.e.emit("leave_batches", attr=(top, None))
+        self._forget_flags()
+
+
+def _needs_local_ram(value: Value) -> bool:
+    match value.op, value.attr:
+        case ("store", (1 | 2, True)) | ("atomic", (_, True)):
+            return True
+    return False
+
+
+def _count_uses(nodes: list[Node]) -> Counter[Value]:
+    """Count the uses of each value as data, in a register."""
+    uses: Counter[Value] = Counter()
+
+    def tested(truth: Value) -> Iterator[Value]:
+        truth = negation_of(truth) or truth
+        # A test may be made more than once, so its operands never count as used only once.
+        yield from 2 * (truth.args if truth.op in ir.COMPARISONS else (truth,))
+
+    for node in nodes:
+        if isinstance(node, Loop | Guard):
+            uses.update(tested(node.condition))
+            uses.update(value for merge in node.merges for value in (merge.before, merge.after))
+    for node in reversed(nodes):
+        if isinstance(node, Value) and (uses[node] or node.op in ir.EFFECTS):
+            if is_comparison(node):
+                uses.update(tested(node))
+            elif node.op == "select":
+                uses.update((*tested(node.args[0]), *node.args[1:]))
+            else:
+                uses.update(node.args)
+    return uses

@@ -1,0 +1,170 @@
+"""Our IR: structured SSA in which every value is 16 lanes of 32 bits.
+
+All lanes run every node. Divergence is already gone: it shows only as selects, and as the masks
+of memory operations. A truth value is 0 or 1 in each lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+WORD = 0xFFFFFFFF
+SIGN = 0x80000000
+
+# Values that stand in no body. The attribute is the constant's bits, or the uniform's key.
+LEAVES = frozenset({"const", "undef", "uniform", "lane", "batch", "frame"})
+ALU = frozenset(
+    {"add", "sub", "and", "or", "xor", "not", "shl", "shr", "asr", "ror", "min", "max", "clz"}
+    | {"mul24", "fadd", "fsub", "fmul", "fmin", "fmax", "fmaxabs", "ftoi", "itof"}
+)
+SFU = frozenset({"recip", "rsqrt", "exp2", "log2"})
+# gt is signed and ltu unsigned. fgt orders NaNs as the QPU does, beyond the infinities.
+COMPARISONS = frozenset({"eq", "gt", "ltu", "fgt"})
+PURE = ALU | SFU | COMPARISONS | {"select"}
+
+# Memory operations take an address first, and move whole words unless said otherwise.
+#   gather            through the TMU; every lane needs a valid address
+#   load              coherent; attribute: whether the address may be in the VPM
+#   store             address and values; attribute: bytes of each value, and the above
+#   atomic            address and operands; attribute: the operation
+# In all but gather, a lane with the address IDLE does nothing.
+IDLE = WORD
+READS = frozenset({"gather", "load"})
+EFFECTS = frozenset({"store", "atomic", "barrier"})
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    op: str
+    args: tuple[Value, ...] = ()
+    attr: Hashable = None
+    ones: int = WORD  # the bits that may be set
+    line: int = 0
+
+    @property
+    def constant(self) -> int | None:
+        return self.ones if self.op == "const" else None
+
+
+@dataclass(eq=False, slots=True)
+class Merge:
+    """A value with two sources: before a loop or guard, and the end of its body."""
+
+    value: Value
+    before: Value
+    after: Value
+
+
+@dataclass(eq=False)
+class Loop:
+    """Runs its body, and again while ``condition`` holds in any lane.
+
+    The merges are in scope in the body, and the body's values stay in scope after the loop.
+    """
+
+    condition: Value
+    body: list[Node] = field(default_factory=list)
+    merges: list[Merge] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Guard:
+    """Runs its body if ``condition`` holds in any lane. Only the merges are in scope after it."""
+
+    condition: Value
+    body: list[Node] = field(default_factory=list)
+    merges: list[Merge] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Batches:
+    """Runs its body once for each 16 of a group's work-items, changing over at every barrier."""
+
+    body: list[Node] = field(default_factory=list)
+
+
+Node = Value | Loop | Guard | Batches
+
+
+def walk(body: list[Node]) -> Iterator[Node]:
+    """Yield every node, each before those of its own body."""
+    stack = body[::-1]
+    while stack:
+        node = stack.pop()
+        yield node
+        if not isinstance(node, Value):
+            stack += reversed(node.body)
+
+
+def operands(node: Node) -> Iterator[Value]:
+    """Yield what a node itself uses, leaving its body out."""
+    if isinstance(node, Value):
+        yield from node.args
+    elif not isinstance(node, Batches):
+        yield node.condition
+        for merge in node.merges:
+            yield merge.before
+            yield merge.after
+
+
+def verify(body: list[Node], outer: frozenset[Value] = frozenset()) -> None:
+    """Raise `AssertionError` unless every operation is known and every use is in scope."""
+    scope = set(outer)
+
+    def need(*values: Value) -> None:
+        for value in values:
+            assert value.op in LEAVES or value in scope, f"{value.op} is used out of scope"
+
+    def check(nodes: list[Node], added: list[Value]) -> None:
+        for node in nodes:
+            if isinstance(node, Value):
+                assert node.op in PURE | READS | EFFECTS, f"unknown operation {node.op}"
+                need(*node.args)
+                define([node], added)
+            elif isinstance(node, Loop):
+                need(*(merge.before for merge in node.merges))
+                define([merge.value for merge in node.merges], added)
+                check(node.body, added)
+                need(node.condition, *(merge.after for merge in node.merges))
+            else:
+                merges = node.merges if isinstance(node, Guard) else []
+                need(*(merge.before for merge in merges))
+                inner: list[Value] = []
+                check(node.body, inner)
+                need(*operands(node))
+                scope.difference_update(inner)
+                define([merge.value for merge in merges], added)
+
+    def define(values: list[Value], added: list[Value]) -> None:
+        scope.update(values)
+        added += values
+
+    check(body, [])
+
+
+def dump(body: list[Node]) -> str:
+    numbers: dict[Value, int] = {}
+
+    def name(value: Value) -> str:
+        if value.op == "const":
+            return f"{value.ones:#x}"
+        if value.op in LEAVES:
+            return value.op if value.attr is None else "{}[{}]".format(*value.attr)  # type: ignore[misc]
+        return f"v{numbers.setdefault(value, len(numbers))}"
+
+    def lines(nodes: list[Node], indent: str) -> Iterator[str]:
+        for node in nodes:
+            if isinstance(node, Value):
+                attr = "" if node.attr is None else f" {node.attr}"
+                yield f"{indent}{name(node)} = {node.op}{attr} {', '.join(map(name, node.args))}"
+                continue
+            if isinstance(node, Batches):
+                yield f"{indent}batches:"
+            else:
+                yield f"{indent}{type(node).__name__.lower()} any {name(node.condition)}:"
+                for m in node.merges:
+                    yield f"{indent}| {name(m.value)} = {name(m.before)} then {name(m.after)}"
+            yield from lines(node.body, indent + "  ")
+
+    return "\n".join(lines(body, ""))

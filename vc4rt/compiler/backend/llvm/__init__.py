@@ -1,0 +1,1 @@
+"""LLVM IR as the back end reads it: types, text, and what can be learnt before lowering."""

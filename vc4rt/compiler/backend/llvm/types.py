@@ -1,0 +1,80 @@
+"""LLVM's types, laid out as the ``spir`` target lays them out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+Kind = Literal["void", "int", "float", "pointer", "vector", "array", "struct"]
+
+
+@dataclass(frozen=True)
+class Type:
+    kind: Kind
+    bits: int = 0  # of a scalar
+    members: tuple[Type, ...] = ()  # a struct's fields, or the one element type
+    count: int = 0  # of a vector's or an array's elements
+    space: int = 0  # of a pointer
+    packed: bool = False
+
+    @property
+    def scalar(self) -> Type:
+        return self.members[0] if self.kind == "vector" else self
+
+    @cached_property
+    def stored_bytes(self) -> int:
+        """Bytes that a load or a store touches."""
+        if self.kind in ("array", "struct"):
+            return self.size
+        return -(-self.scalar.bits * (self.count or 1) // 8)
+
+    @cached_property
+    def alignment(self) -> int:
+        if self.kind in ("array", "struct"):
+            return 1 if self.packed else max((m.alignment for m in self.members), default=1)
+        natural = 1 << max(self.stored_bytes - 1, 0).bit_length()
+        return natural if self.kind == "vector" else min(natural, 8)
+
+    @cached_property
+    def size(self) -> int:
+        """Bytes from one array element to the next."""
+        if self.kind == "array":
+            return self.count * self.members[0].size
+        end = self._offsets[-1] if self.kind == "struct" else self.stored_bytes
+        return align_up(end, self.alignment)
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        """Where each field starts, and then where the last one ends."""
+        offsets, end = [], 0
+        for member in self.members:
+            offsets.append(end if self.packed else align_up(end, member.alignment))
+            end = offsets[-1] + member.size
+        return [*offsets, end]
+
+    def member(self, index: int) -> tuple[Type, int]:
+        """Return the type and the byte offset of a field or an element."""
+        if self.kind == "struct":
+            return self.members[index], self._offsets[index]
+        return self.members[0], index * self.members[0].size
+
+    @cached_property
+    def limbs(self) -> tuple[tuple[int, int], ...]:
+        """The bit offset and the width of each piece that takes a register, in order."""
+        if self.kind == "vector":
+            starts = [(self.scalar, i * self.scalar.bits) for i in range(self.count)]
+        elif self.kind in ("array", "struct"):
+            members = map(self.member, range(self.count or len(self.members)))
+            starts = [(member, 8 * offset) for member, offset in members]
+        else:
+            return tuple((at, min(32, self.bits - at)) for at in range(0, self.bits, 32))
+        return tuple((start + at, bits) for member, start in starts for at, bits in member.limbs)
+
+
+VOID = Type("void")
+BOOL = Type("int", 1)
+
+
+def align_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment

@@ -1,0 +1,99 @@
+"""Lowers a whole kernel: binds its arguments and variables, and wraps it in the work-item loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from vc4rt.compiler.backend.builder import Builder
+from vc4rt.compiler.backend.ir import Node, Value
+from vc4rt.compiler.backend.llvm import signature
+from vc4rt.compiler.backend.llvm.accesses import Accesses
+from vc4rt.compiler.backend.llvm.data import ConstantData, place_locals
+from vc4rt.compiler.backend.llvm.flow import Flow, Loop
+from vc4rt.compiler.backend.llvm.module import Instruction, Kernel, Module, Operand
+from vc4rt.compiler.backend.llvm.uniformity import Uniformity
+from vc4rt.compiler.backend.lowering.control import ControlFlow
+from vc4rt.compiler.backend.lowering.instructions import Instructions
+from vc4rt.compiler.backend.lowering.integers import Limbs
+from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable
+from vc4rt.compiler.backend.lowering.memory import Memory, Place, unpack
+from vc4rt.compiler.backend.lowering.private import PrivateMemory
+from vc4rt.compiler.backend.lowering.work_items import WorkItems
+from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.signature import AddressSpace
+
+
+@dataclass
+class Lowered:
+    body: list[Node]
+    private_bytes: int
+
+
+class KernelLowering:
+    """What is known of a kernel before lowering, which may then happen more than once."""
+
+    def __init__(self, module: Module, constants: ConstantData, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._constants = constants
+        self._flow = Flow(kernel)
+        self.accesses = Accesses(kernel, self._flow)
+        used = {name for made in kernel.instructions() for name in made.names()}
+        self._locals, self.local_bytes = place_locals(module, used)
+        callees = {made.detail for made in kernel.instructions() if made.opcode == "call"}
+        spaces = {access.pointer.type.space for access in self.accesses.all}
+        self.cooperative = "barrier" in callees or AddressSpace.LOCAL in spaces
+        self.uses_printf = "printf" in callees
+        self.uses_atomics = self.uses_printf or any(a.reads and a.writes for a in self.accesses.all)
+        self._uniformity = Uniformity(self._flow, self.cooperative)
+
+    def lower(self, stale_loads: frozenset[Instruction]) -> Lowered:
+        b = Builder()
+        lanes = Lanes(b)
+        private = PrivateMemory(lanes, self._kernel, self.accesses)
+        work_items = WorkItems(b, self.cooperative, signature.group_size(self._kernel))
+
+        def private_changes(loop: Loop) -> Iterable[Variable]:
+            return private.changed_by(
+                a for name in loop.blocks for a in self.accesses.by_block[name]
+            )
+
+        def locate(made: Instruction, pointer: Operand, address: Value, alignment: int) -> Place:
+            space = pointer.type.space
+            volatile = "volatile" in made.flags and space == AddressSpace.GLOBAL
+            uniform = self._uniformity.is_uniform(pointer, control.block)
+            roots, stale = self.accesses.roots(pointer), volatile or made in stale_loads
+            return Place(address, space, alignment, roots, uniform, stale)
+
+        with work_items.each():
+            values = self._bind_names(b, private)
+            if self.uses_atomics:  # a spare lane would see other results than the one it repeats
+                lanes.mask = work_items.real
+            control = ControlFlow(lanes, self._flow, self._uniformity, values, private_changes)
+            memory = Memory(lanes, work_items.real, private)
+            control.lower(Instructions(lanes, memory, work_items, control.lookup, locate))
+        return Lowered(b.body, private.size)
+
+    def _bind_names(self, b: Builder, private: PrivateMemory) -> dict[str, Limbs]:
+        values = {
+            name: [b("add", b.uniform(base), offset)]
+            for base, offsets in (
+                (Uniform.DATA, self._constants.offsets),
+                (Uniform.LOCAL, self._locals),
+            )
+            for name, offset in offsets.items()
+        }
+        for made in self._kernel.instructions():
+            if made.opcode == "alloca":
+                values[made.name] = [private.address(made.name)]
+        first = 0
+        for argument in self._kernel.arguments:
+            count = -(-(argument.by_value or argument.type).size // 4)
+            words = [b.uniform(Uniform.ARGUMENT, first + index) for index in range(count)]
+            first += count
+            if argument.by_value:
+                private.initialise(argument.name, words)
+                values[argument.name] = [private.address(argument.name)]
+            else:
+                values[argument.name] = unpack(b, argument.type, words)
+        return values

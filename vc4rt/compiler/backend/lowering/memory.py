@@ -1,0 +1,169 @@
+"""Loads and stores of any size and alignment, in terms of the whole words that the QPU moves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from vc4rt.compiler.backend.builder import Builder
+from vc4rt.compiler.backend.ir import IDLE, WORD, Loop, Value
+from vc4rt.compiler.backend.llvm.types import Type
+from vc4rt.compiler.backend.lowering.lanes import Lanes
+from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
+from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.launch import IDLE_LOAD_BYTES, STAGING_ROWS
+from vc4rt.qpu.signature import AddressSpace
+
+
+@dataclass(frozen=True)
+class Place:
+    address: Value
+    space: int
+    alignment: int
+    roots: frozenset[str] = frozenset()
+    uniform: bool = False
+    stale: bool = False  # the TMU could hold an old copy
+
+
+def pack(b: Builder, type_: Type, limbs: Iterable[Value]) -> list[Value]:
+    """Return the words that hold a value in memory."""
+    words = [b.false] * -(-type_.stored_bytes // 4)
+    for (offset, bits), limb in zip(type_.limbs, limbs, strict=True):
+        word, shift = divmod(offset, 32)
+        words[word] = b("or", words[word], b("shl", limb, shift))
+        if shift + bits > 32:
+            words[word + 1] = b("or", words[word + 1], b("shr", limb, 32 - shift))
+    return words
+
+
+def unpack(b: Builder, type_: Type, words: list[Value]) -> list[Value]:
+    limbs = []
+    for offset, bits in type_.limbs:
+        word, shift = divmod(offset, 32)
+        limb = b("shr", words[word], shift)
+        if shift + bits > 32:
+            limb = b("or", limb, b("shl", words[word + 1], 32 - shift))
+        limbs.append(b("and", limb, WORD >> 32 - bits))
+    return limbs
+
+
+class Memory:
+    def __init__(self, lanes: Lanes, real: Value, private: PrivateMemory) -> None:
+        self._lanes = lanes
+        self._b = lanes.b
+        self._real = real
+        self._private = private
+
+    def load(self, place: Place, size: int) -> list[Value]:
+        """Return words that start with the place's bytes. What follows them is arbitrary."""
+        b = self._b
+        words = [self._load_word(place, offset) for offset in range(0, size, 4)]
+        if place.alignment >= 4:
+            return words
+        shift = b("shl", place.address, 3)
+        words.append(self._load_word(place, size - 1) if size > place.alignment else b.false)
+        return [
+            b("or", b("shr", low, shift), b("shl", b("shl", high, 1), b("not", shift)))
+            for low, high in pairwise(words)
+        ]
+
+    def _load_word(self, place: Place, offset: int) -> Value:
+        """Load the aligned word that holds the byte at an offset."""
+        b, address = self._b, self._b("add", place.address, offset)
+        if place.space == AddressSpace.PRIVATE:
+            return self._private.load(place.roots, address)
+        # Code that touches memory runs only if some lane wants it, so a uniform address is good.
+        mask = b.true if place.uniform else self._lanes.mask
+        local = place.space == AddressSpace.LOCAL
+        if local or place.stale:
+            return b.effect("load", b.select(mask, address, IDLE), attr=local)
+        # Loads from near one address share its select.
+        reach, near = IDLE_LOAD_BYTES // 2, 0
+        if address.op == "add" and (n := address.args[1].constant) and n + reach & WORD < 2 * reach:
+            address, near = address.args[0], n
+        harmless = b("add", b.uniform(Uniform.STREAM), reach)
+        return b.effect("gather", b("add", b.select(mask, address, harmless), near))
+
+    def store(self, place: Place, words: list[Value], size: int) -> None:
+        b, lanes = self._b, self._lanes
+        if place.alignment >= 4 or size < 4 or place.space == AddressSpace.PRIVATE:
+            self._store_aligned(place, words, size)
+            return
+        # Bytes that are not contiguous across lanes cost a DMA each, so words are worth a test.
+        aligned = b("eq", b("and", place.address, 3), 0)
+        for test, alignment in ((aligned, 4), (b.negate(aligned), place.alignment)):
+            mask = b("and", lanes.mask, test)
+            with lanes.skipping_unless(mask), lanes.only(mask):
+                self._store_aligned(replace(place, alignment=alignment), words, size)
+
+    def _store_aligned(self, place: Place, words: list[Value], size: int) -> None:
+        b, offset = self._b, 0
+        local = place.space == AddressSpace.LOCAL
+        while offset < size:
+            unit = next(n for n in (4, 2, 1) if n <= min(place.alignment, size - offset))
+            together = unit == 4 and place.space == AddressSpace.GLOBAL
+            count = min((size - offset) // 4, STAGING_ROWS) if together else 1
+            values = [
+                _low_bytes(b("shr", word, 8 * (offset % 4)), unit)
+                for word in words[offset // 4 :][:count]
+            ]
+            address = b("add", place.address, offset)
+            if place.space == AddressSpace.PRIVATE:
+                self._private.store(place.roots, address, values[0], unit)
+            else:
+                b.effect("store", self._unless_idle(address), *values, attr=(unit, local))
+            offset += unit * count
+
+    def atomic(self, operation: str, place: Place, *operands: Value) -> Value:
+        attr = operation, place.space == AddressSpace.LOCAL
+        return self._b.effect("atomic", self._unless_idle(place.address), *operands, attr=attr)
+
+    def _unless_idle(self, address: Value) -> Value:
+        return self._b.select(self._real, self._b.select(self._lanes.mask, address, IDLE), IDLE)
+
+    def copy(self, target: Place, source: Place | Value, size: Value, overlap: bool) -> None:
+        """Copy from a place, or fill with a byte."""
+        b = self._b
+        if isinstance(source, Value):
+            source = b("mul24", source, 0x0101)
+            source = b("or", source, b("shl", source, 16))
+
+        def move(offset: Value, count: int, alignment: int) -> None:
+            def moved(place: Place) -> Place:
+                address = b("add", place.address, offset)
+                uniform = place.uniform and offset.op == "const"
+                aligned = min(place.alignment, alignment)
+                return replace(place, address=address, alignment=aligned, uniform=uniform)
+
+            if isinstance(source, Value):
+                self.store(moved(target), [source] * -(-count // 4), count)
+            else:
+                self.store(moved(target), self.load(moved(source), count), count)
+
+        if size.op == "const" and size.ones <= UNROLLED_COPY_BYTES:
+            step = UNROLLED_COPY_BYTES if overlap else 4 * STAGING_ROWS
+            for start in range(0, size.ones, step):
+                move(b.const(start), min(step, size.ones - start), step)
+            return
+
+        step = next(n for n in (16, 4, 2, 1) if not size.ones % n)
+        downward = b.false
+        if overlap and isinstance(source, Place):
+            downward = b("ltu", source.address, target.address)
+        mask = b("and", self._lanes.mask, b.nonzero(size))
+        with self._lanes.skipping_unless(mask):
+            loop = Loop(b.false)
+            running, done = b.carry(loop, mask, ones=1), b.carry(loop, b.false)
+            with b.inside(loop), self._lanes.only(running.value):
+                done.after = b("add", done.value, step)
+                move(b.select(downward, b("sub", size, done.after), done.value), step, step)
+                running.after = b("and", running.value, b("ltu", done.after, size))
+                loop.condition = running.after
+
+
+def _low_bytes(value: Value, count: int) -> Value:
+    """Drop a mask that a store of so many bytes makes needless."""
+    wanted = 256**count - 1
+    masked = value.op == "and" and (value.args[1].constant or 0) & wanted == wanted
+    return value.args[0] if masked else value
