@@ -15,6 +15,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from types import FrameType
+from typing import NoReturn
 
 from vc4rt.cli.terminal import CommandError
 from vc4rt.errors import BuildError, Error
@@ -31,14 +32,18 @@ COMMANDS = {
 }
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which unwinds a command just as Ctrl-C does."""
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
-    previous = signal.signal(signal.SIGTERM, _terminate)
+    stopped_by = signal.SIGINT
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        nonlocal stopped_by
+        stopped_by = signal.SIGTERM
+        handler = signal.getsignal(signal.SIGINT)  # trio's knows where it is safe to unwind
+        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    previous = signal.signal(signal.SIGTERM, terminate)
     try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
         if inspect.iscoroutinefunction(arguments.run):
             import trio
 
@@ -48,39 +53,41 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return int(status or 0)
     except BaseException as failure:
-        return _report(failure)
+        return _report(failure, stopped_by)
     finally:
         signal.signal(signal.SIGTERM, previous)
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="vc4rt", description="OpenCL for the VideoCore IV.")
-    parser.add_argument("--version", action="store_true", help="print the version")
+    name = words[0] if words else ""
+    if name not in COMMANDS:
+        _explain_usage(words)
+    module = importlib.import_module(f"{__name__}.{name}")  # only the command that runs
+    summary = COMMANDS[name]
+    parser = argparse.ArgumentParser(
+        f"vc4rt {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+    )
+    module.configure(parser)
+    parser.set_defaults(run=module.run)
+    # argparse would take the value of --options for an option of ours.
+    rest = iter(words[1:])
+    joined = [f"{word}={next(rest, '')}" if word == "--options" else word for word in rest]
+    return parser.parse_intermixed_args(joined)
+
+
+def _explain_usage(words: list[str]) -> NoReturn:
+    from importlib.metadata import version
+
+    parser = argparse.ArgumentParser("vc4rt", description="OpenCL for the VideoCore IV.")
+    parser.add_argument("--version", action="version", version=f"vc4rt {version('vc4rt')}")
     commands = parser.add_subparsers(metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
-        if words[:1] == [name]:  # import only the command that runs
-            module = importlib.import_module(f"{__name__}.{name}")
-            module.configure(command)
-            command.set_defaults(run=module.run)
-    arguments = parser.parse_args(words)
-    if arguments.version:
-        from importlib.metadata import version
-
-        print(f"vc4rt {version('vc4rt')}")
-        parser.exit()
-    if "run" not in arguments:
-        parser.error(f"give a command: {', '.join(COMMANDS)}")
-    return arguments
+        commands.add_parser(name, help=summary)
+    parser.parse_args(words)
+    parser.error(f"give a command: {', '.join(COMMANDS)}")
 
 
-def _terminate(number: int, frame: FrameType | None) -> None:
-    raise _Terminated
-
-
-def _report(failure: BaseException) -> int:
+def _report(failure: BaseException, stopped_by: int) -> int:
     """Print one message and return the exit status. Only a bug of ours keeps its traceback."""
     cause = failure
     while isinstance(cause, BaseExceptionGroup):
@@ -88,7 +95,7 @@ def _report(failure: BaseException) -> int:
     match cause:
         case KeyboardInterrupt():
             print("vc4rt: stopped", file=sys.stderr)
-            return 128 + (signal.SIGTERM if isinstance(cause, _Terminated) else signal.SIGINT)
+            return 128 + stopped_by
         case BrokenPipeError():  # as when piped to `head`; Python would flush again at exit
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 128 + signal.SIGPIPE
