@@ -45,6 +45,13 @@ def test_recursion_names_the_chain():
         source_to_ir(kernel("x[0] = f(n);", before))
 
 
+def test_what_older_compilers_only_warn_of_fails_only_with_werror():
+    source = kernel("global int2 *pairs = x; pairs[0] = n;")
+    assert "store <2 x i32>" in source_to_ir(source)
+    with pytest.raises(BuildError, match="incompatible pointer"):
+        source_to_ir(source, "-Werror")
+
+
 def test_an_undefined_variable_is_named():
     with pytest.raises(BuildError, match="undefined variable 'table'"):
         source_to_ir(kernel("x[0] = table[n];", "extern constant int table[4];"))

@@ -39,6 +39,11 @@ _COMMAND = (
     *(f"-Das_{name}(...)=__builtin_astype((__VA_ARGS__), {name})" for name in _TYPES),
 )
 _BITCODE = ("-triple", "spir", "-emit-llvm-bc", "-O2", "-disable-llvm-passes")
+# Kernels were written for compilers that only warn of these.
+_LENIENT = tuple(
+    f"-Wno-error={name}"
+    for name in ("incompatible-pointer-types", "int-conversion", "implicit-int")
+)
 _LINES = ("-debug-info-kind=line-tables-only", "-fdebug-compilation-dir=.")
 
 
@@ -78,6 +83,7 @@ def compile_program(
             *(f"-f{kind}-prefix-map={embedded}/=" for kind in ("debug", "macro")),
             *("-header-include-file", str(listing)),
             *(f"-I{path}" for path in (embedded, *options.include_directories, ".")),
+            *(() if "-Werror" in options.flags else _LENIENT),
             *options.flags,
         ]
         bitcode, log = _run([*arguments, str(embedded / _MAIN)], hidden=f"{embedded}/")
