@@ -104,6 +104,8 @@ class Instructions:
                 whole = args[0].copy()
                 whole[_member_limbs(types[0], made.indices)] = args[1]
                 return whole
+            case "addrspacecast" if made.operands[0].value == 0:  # null is 0 in every space
+                return args[0]
             case "addrspacecast":
                 raise UnsupportedError("a cast between address spaces")
         return self._elementwise(made.opcode, made, args)
