@@ -1,0 +1,1 @@
+"""Eleven kernels, with their inputs and numpy references."""
