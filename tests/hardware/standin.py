@@ -26,6 +26,14 @@ ALLOCATE, LOCK, UNLOCK, FREE, EXECUTE, ENABLE = 0x3000C, 0x3000D, 0x3000E, 0x300
 PHYSICAL_BASE = 0x0800_0000
 CODE_WINDOW = 1 << 17  # the firmware is told where code starts, but not how long it is
 
+# Both memory routes, at both pointer sizes.
+VARIANTS = {
+    "cma-64": {"revision": PI_3, "pointer_bytes": 8},
+    "cma-32": {"revision": ZERO_W, "pointer_bytes": 4},
+    "mailbox-64": {"revision": PI_3, "pointer_bytes": 8, "root": True, "cma": 0},
+    "mailbox-32": {"revision": PI_1, "pointer_bytes": 4, "root": True, "cma": 0},
+}
+
 
 def failure(number):
     return OSError(number, os.strerror(number))
@@ -295,13 +303,3 @@ class StandIn:
             assert "deadlock" in error.message, error.message
             return False
         return execution.interrupts > 0
-
-
-def variants():
-    """Both memory routes at both pointer sizes, each on a board that could have them."""
-    return {
-        "cma-64": StandIn(PI_3, 8),
-        "cma-32": StandIn(ZERO_W, 4),
-        "mailbox-64": StandIn(PI_3, 8, root=True, cma=0),
-        "mailbox-32": StandIn(PI_1, 4, root=True, cma=0),
-    }

@@ -69,9 +69,9 @@ def pi(request):
     return pi
 
 
-@pytest.mark.parametrize("name", standin.variants())
+@pytest.mark.parametrize("name", standin.VARIANTS)
 def test_runs_code_and_leaves_nothing_behind(name):
-    pi = standin.variants()[name]
+    pi = StandIn(**standin.VARIANTS[name])
     context = Context(pi)
     assert context.store(7) == 7
     assert pi.dispatches == [12, 1]

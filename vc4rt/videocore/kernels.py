@@ -115,7 +115,7 @@ class Vc4cKernel:
     def call(self, launch: KernelLaunch) -> Call:
         kernel = self._kernel
         words: list[int] = []
-        regions = []
+        regions: list[Region] = []
         scratch: dict[int, int] = {}
         copies: dict[int, bytes] = {}
         for argument, parameter, passing in zip(

@@ -12,7 +12,7 @@ from vc4rt.plugins.contracts import Argument, Bytes, Counters, KernelLaunch, Spa
 from vc4rt_host_opencl.driver import cl, translated
 
 _SHORTEST_NAP, _LONGEST_NAP = 20e-6, 1e-3
-_PATIENCE = 10.0  # seconds that a transfer waits for a kernel that was given up
+_PATIENCE = 1.0  # seconds that a transfer waits for a kernel that was given up
 
 
 class HostDevice:

@@ -1,0 +1,99 @@
+"""``vc4rt backends``, ``doctor`` and ``selftest``."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+from vc4rt_mailbox_hw import MailboxHardware
+from vc4rt_qpu_sim import QpuSimulator
+
+from tests.hardware.standin import StandIn
+from vc4rt import compiler
+from vc4rt.cli import main
+from vc4rt.plugins import discovery
+from vc4rt.plugins.hookspecs import hookimpl
+from vc4rt.testing.contract import BACKEND_CONTRACT
+
+
+@pytest.fixture
+def install(monkeypatch, tmp_path):
+    """Start with only the simulator and an add-on, whatever this machine has."""
+    plugins = {name: discovery.installed()[name] for name in ("qpu_sim", "fake_thermal")}
+    monkeypatch.setattr(discovery, "installed", lambda: plugins)
+    monkeypatch.setenv("VC4RT_BACKEND", "qpu_sim")
+    monkeypatch.chdir(tmp_path)
+    return lambda name, make: plugins.update({name: SimpleNamespace(load=lambda: make)})
+
+
+def pc():
+    machine = StandIn()
+    machine.files, machine.nodes = {}, {}
+    return MailboxHardware(system=machine)
+
+
+def test_backends_lists_each_plugin_and_its_trouble(install, capsys):
+    install("mailbox_hw", pc)
+    install("broken", lambda: 1 / 0)
+    assert main(["backends"]) == 0
+    simulator, thermal, pi, broken = capsys.readouterr().out.splitlines()
+    assert simulator.startswith("* qpu_sim") and "VideoCore IV" in simulator
+    assert thermal.endswith("add-on")
+    assert "unavailable: this is not a Raspberry Pi" in pi
+    assert "unavailable" in broken and "ZeroDivisionError" in broken
+
+
+def test_doctor_fails_only_for_the_chosen_backend(install, capsys):
+    install("mailbox_hw", pc)
+    assert main(["doctor"]) == 0
+    assert "not a Raspberry Pi\n           cure: use the backend qpu_sim" in capsys.readouterr().out
+    assert main(["doctor", "--backend", "mailbox_hw"]) == 1
+
+
+def test_doctor_without_a_compiler(install, capsys, monkeypatch):
+    monkeypatch.setattr(compiler, "available", lambda: False)
+    install("mailbox_hw", lambda: MailboxHardware(system=StandIn()))
+    assert main(["doctor", "--backend", "mailbox_hw"]) == 0
+    output = capsys.readouterr().out
+    assert "no compiler" in output and "vc4rt compile" in output and "12 QPUs" in output
+
+
+@pytest.mark.parametrize("command", ["doctor", "selftest"])
+def test_an_unknown_backend_lists_the_known_ones(install, capsys, command):
+    assert main([command, "--backend", "vulkan"]) == 1
+    assert "there are qpu_sim, fake_thermal" in "".join(capsys.readouterr())
+
+
+def test_selftest_on_a_pi_without_a_compiler(install, capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(compiler, "available", lambda: False)
+    pi = StandIn()
+    install("mailbox_hw", lambda: MailboxHardware(system=pi))
+    assert main(["selftest", "--backend", "mailbox_hw", "--time-out-probe"]) == 0
+    report = json.loads((tmp_path / "vc4rt-selftest.json").read_text())
+    assert report["contract"].keys() == BACKEND_CONTRACT.keys()
+    assert report["contract"]["hand_written_code_runs"] == {"status": "passed"}
+    assert report["contract"]["objects_link"]["status"] == "skipped"
+    answers = {name: outcome.get("answer") for name, outcome in report["probes"].items()}
+    assert answers["float_edge_cases"]["Inf - Inf"] == "0xff800000"
+    assert all(0 < table["worst_absolute_error"] < 2e-3 for table in answers["sfu_tables"].values())
+    assert len(answers["nanoseconds_for_a_dma_store"]) == 5
+    assert "a new context will work" in answers["state_after_a_time_out"]["stalling"]
+    assert answers["state_after_a_time_out"]["taking the mutex"] == "ended"
+    assert pi.leftovers() == ([], 0, False)
+
+
+def test_selftest_reports_a_breach(install, capsys, monkeypatch):
+    class Dirty(QpuSimulator):
+        @hookimpl
+        def vc4rt_allocate(self, device, size):
+            memory = device.machine.allocate(size)
+            memory.view()[-1] = 1
+            return memory
+
+        @hookimpl
+        def vc4rt_launch_code(self):
+            return None
+
+    monkeypatch.setattr(compiler, "available", lambda: False)
+    install("dirty", lambda: Dirty("checked"))
+    assert main(["selftest", "--backend", "dirty"]) == 1
+    assert "failed   new memory is zero" in capsys.readouterr().out

@@ -1,0 +1,90 @@
+"""mailbox_hw through the public API."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from vc4rt_mailbox_hw import MailboxHardware
+
+import vc4rt
+from tests.hardware.standin import StandIn
+
+SOURCE = """
+kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }
+kernel void spin(volatile global int *flag) { while (*flag == 0) {} }
+kernel void say(int n) { printf("%s %d\\n", "item", n + (int)get_global_id(0)); }
+"""
+WITHOUT_COMPILER = """
+import sys
+sys.modules.update(llvmlite=None, ziglang=None)
+import numpy as np, trio, vc4rt
+from tests.hardware.standin import ZERO_W, StandIn
+from vc4rt_mailbox_hw import MailboxHardware
+
+async def main():
+    async with vc4rt.open_context(MailboxHardware(system=StandIn(ZERO_W, 4))) as context:
+        kernel = (await context.load(sys.stdin.buffer.read())).kernel("count")
+        queue, out = context.create_queue(), await context.create_buffer(np.zeros(3, np.int32))
+        await queue.run(kernel, (out,), global_size=(3,))
+        print(await queue.read(out))
+        try:
+            await context.build("")
+        except vc4rt.Error as error:
+            print(error.code.name)
+
+trio.run(main)
+"""
+
+
+async def count(context, size):
+    kernel = (await context.build(SOURCE)).kernel("count")
+    queue, out = context.create_queue(), await context.create_buffer(np.zeros(size, np.int32))
+    await queue.run(kernel, (out,), global_size=(size,))
+    async with queue.map(out) as view:
+        return np.array_equal(view, np.arange(size))
+
+
+async def test_a_launch_is_cut_into_dispatches():
+    pi = StandIn()
+    async with vc4rt.open_context(MailboxHardware(system=pi)) as context:
+        assert await count(context, 5000)
+    assert len(pi.dispatches) > 2
+
+
+async def test_printf():
+    async with vc4rt.open_context(MailboxHardware(system=StandIn())) as context:
+        kernel = (await context.build(SOURCE)).kernel("say")
+        event = context.create_queue().enqueue_kernel(kernel, (100,), global_size=(200,))
+        await event.wait()
+        assert sorted(event.output.splitlines()) == [f"item {n}" for n in range(100, 300)]
+
+
+async def test_an_endless_kernel_loses_the_context_but_not_the_gpu():
+    pi = StandIn()
+    pi.most_instructions = 5000
+    async with vc4rt.open_context(MailboxHardware(system=pi)) as context:
+        kernel = (await context.build(SOURCE)).kernel("spin")
+        queue, flag = context.create_queue(), await context.create_buffer(4)
+        with pytest.raises(vc4rt.DeviceLostError, match="kernel spin: a dispatch did not end"):
+            await queue.run(kernel, (flag,), global_size=(1,))
+    async with vc4rt.open_context(MailboxHardware(system=pi)) as context:
+        assert await count(context, 16)
+    assert pi.leftovers() == ([], 0, False)
+
+
+async def test_a_pc_gives_one_clear_error():
+    pc = StandIn()
+    pc.files, pc.nodes = {}, {}
+    with pytest.raises(vc4rt.Error, match=r"^this is not a Raspberry Pi: use the backend qpu_sim"):
+        async with vc4rt.open_context(MailboxHardware(system=pc)):
+            pass
+
+
+async def test_the_simulators_binary_runs_without_llvmlite_and_ziglang():
+    async with vc4rt.open_context("qpu_sim") as context:
+        binary = (await context.build(SOURCE)).binary
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_COMPILER], input=binary, capture_output=True
+    )
+    assert done.stdout == b"[0 1 2]\nCOMPILER_NOT_AVAILABLE\n", done.stderr.decode()
