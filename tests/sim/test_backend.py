@@ -84,3 +84,14 @@ def test_freed_memory_is_refused_and_an_old_view_is_harmless():
     simulated.close()
     view[:] = 1
     assert view.all()
+
+
+def test_without_its_tools_the_fast_engine_gives_way_unless_it_was_asked_for(monkeypatch):
+    warnings = []
+    monkeypatch.setattr("vc4rt_qpu_sim.fast.available", lambda: False)
+    monkeypatch.setattr("vc4rt.log.warning", lambda event, **fields: warnings.append(event))
+    QpuSimulator().open_machine()
+    assert warnings == ["using the checked engine"]
+    with pytest.raises(Error, match="needs the ziglang") as caught:
+        QpuSimulator("fast").open_machine()
+    assert caught.value.code == ErrorCode.DEVICE_NOT_AVAILABLE

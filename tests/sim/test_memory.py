@@ -103,6 +103,16 @@ def test_a_store_gap_has_sixteen_bits():
     assert rig.words[[0, 0x4000]].tolist() == [1, 2]
 
 
+def test_a_load_pitch_has_fourteen_bits():
+    rig = Rig()
+    rig.words[[0, 3072]] = 1, 2
+    text = load(rig.base, vdr(rows=2, mpitch=0)) + store(rig.base, vdw(2, 1))
+    rig.run(f"ldi vr_setup, {9 << 28 | 12288}\n{text}")
+    assert rig.words[:2].tolist() == [1, 2]
+    with pytest.raises(Error, match="pitch of 16384 bytes"):
+        rig.run(f"ldi vr_setup, {9 << 28 | 16384}\n{text}")
+
+
 def test_a_vertical_load_with_a_long_pitch():
     rig, fill = filled_rig()
     block = load(rig.base, vdr(rows=2, items=3, x=1, vertical=1, vpitch=4, mpitch=0))

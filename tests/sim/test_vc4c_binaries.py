@@ -46,10 +46,11 @@ def run(simulator, name):
 
 
 @pytest.mark.parametrize("name", RECORDED)
-@pytest.mark.parametrize("engine", ["checked"])
-def test_result_and_instruction_count(engine, name):
-    counters = run(QpuSimulator(engine, seed=1), name)
-    assert counters.instructions == pytest.approx(RECORDED[name]["dynamic_instructions"], rel=0.01)
+def test_results_and_counts_on_both_engines(name):
+    checked, fast = (run(QpuSimulator(engine, seed=1), name) for engine in ("checked", "fast"))
+    assert checked.instructions == pytest.approx(RECORDED[name]["dynamic_instructions"], rel=0.01)
+    assert fast.instructions == checked.instructions
+    assert fast.estimated_seconds == pytest.approx(checked.estimated_seconds, rel=0.01)
 
 
 @pytest.mark.parametrize("name", RECORDED)

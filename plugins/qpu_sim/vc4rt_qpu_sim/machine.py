@@ -65,4 +65,4 @@ class SimulatedMachine:
 
     def close(self) -> None:
         # The pages stay mapped while anything refers to them, so an old view is harmless.
-        self._ram.clear(0, len(self._ram.data))
+        self._ram.discard()

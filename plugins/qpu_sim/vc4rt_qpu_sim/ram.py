@@ -33,3 +33,7 @@ class Ram:
             self.data[offset:first] = 0
             offset = last
         self.data[offset:end] = 0
+
+    def discard(self) -> None:
+        """Give every page back to the host."""
+        self._pages.madvise(mmap.MADV_DONTNEED)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from vc4rt.qpu.isa import INSTRUCTION_BYTES, LANES
+from vc4rt.qpu.isa import INSTRUCTION_BYTES, LANES, VPM_ROWS
 from vc4rt.videocore.machine import Dispatch
 from vc4rt_qpu_sim.checked.alu import Flags
 from vc4rt_qpu_sim.checked.dma import Loader, Storer
 from vc4rt_qpu_sim.checked.lanes import Vector
 from vc4rt_qpu_sim.checked.memory import Memory
-from vc4rt_qpu_sim.checked.vpm import VPM_BYTES
 from vc4rt_qpu_sim.ram import Ram
 
 SEMAPHORES = 16
@@ -22,11 +21,11 @@ class Chip:
         self.seed = seed
         self.strict = strict
         self.code_address = dispatch.code_address
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.PCG64(seed)
         self.sfu_salt = int(self.garbage()[0])
         self.sfu_bits = 11 if strict else 14  # the worst and the best that are reported
         self.memory = Memory(ram, dispatch.regions, strict)
-        self.vpm = self._random.integers(1 << 8, size=VPM_BYTES, dtype=np.uint8)
+        self.vpm = self.garbage(VPM_ROWS).view(np.uint8)
         self.loader = Loader(self.memory, self.vpm, self.memory.loads, strict)
         self.storer = Storer(self.memory, self.vpm, self.memory.stores, strict)
         self.mutex_holder: int | None = None
@@ -38,7 +37,7 @@ class Chip:
 
     def garbage(self, vectors: int = 1) -> Vector:
         """Return what stands for an undefined value."""
-        return self._random.integers(1 << 32, size=vectors * LANES, dtype=np.uint32)
+        return self._random.random_raw(vectors * LANES).astype(np.uint32)
 
     def garbage_flags(self) -> Flags:
         result = self.garbage()

@@ -15,6 +15,8 @@ from vc4rt_qpu_sim.checked.lanes import FaultError
 from vc4rt_qpu_sim.checked.memory import Bounds, Memory
 from vc4rt_qpu_sim.checked.vpm import ROW_BYTES, field
 
+_PITCH_BITS = 14  # the guide gives a load's pitch 13, but code that runs on real boards needs 14
+
 
 class Block(NamedTuple):
     """A rectangle of memory, and where each of its bytes is in the VPM."""
@@ -92,6 +94,12 @@ class Channel(ABC):
             for row, places in enumerate(block.rows):
                 self._move(address + row * block.pitch, places)
 
+    def _long_pitch(self, qpu: int) -> int:
+        pitch = field(self._word(qpu, "pitch"), 27, 0)
+        if pitch >> _PITCH_BITS:
+            raise FaultError(f"a DMA load pitch of {pitch} bytes has an unknown effect")
+        return pitch
+
     def _word(self, qpu: int, name: str) -> int:
         if self._strict and self._last_writer.get(name) != qpu:
             raise FaultError(
@@ -116,9 +124,7 @@ class Loader(Channel):
         if modew and rows > 1:
             raise FaultError("a DMA load of several rows of bytes or halves has an unknown effect")
         places = _place(rows, items, modew, bool(field(setup, 11, 11)), y, x, y_step, 0)
-        pitch = (
-            0 if rows == 1 else 8 << mpitch if mpitch else field(self._word(qpu, "pitch"), 12, 0)
-        )
+        pitch = 0 if rows == 1 else 8 << mpitch if mpitch else self._long_pitch(qpu)
         return Block(_item(modew)[0], pitch, places)
 
     def _move(self, address: int, places: NDArray[np.intp]) -> None:

@@ -12,7 +12,6 @@ from vc4rt.qpu.isa import LANES, VPM_ROWS
 from vc4rt_qpu_sim.checked.lanes import FaultError, Vector
 
 ROW_BYTES = 4 * LANES
-VPM_BYTES = VPM_ROWS * ROW_BYTES
 
 
 def field(word: int, high: int, low: int, zero_means: int = 0) -> int:
