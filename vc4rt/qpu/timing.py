@@ -1,13 +1,12 @@
 """Estimates how long a run would take on a real VideoCore IV. docs/timing.md explains the model.
 
-Each instruction's time is split into what its QPU spends alone and what it asks of the three
-things that all QPUs queue for: the mutex, DMA and memory. Times are in slots until the end.
+Each instruction's time is split into what its QPU spends alone and what it asks of the two
+things that all QPUs queue for: the mutex and the path to memory. Times are in slots until the end.
 """
 
 from __future__ import annotations
 
 import struct
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -32,12 +31,12 @@ DMA_ROW = {"a": 4.85, "b": 3.49}  # for up to a cache line
 INSTRUCTION_CACHE_LINES = 64
 L2_BYTES = 32 << 10
 
-# Fitted to GPU_FFT: how long a cold line occupies the path to memory.
-L2_LINE, RAM_LINE = 0.25, 4.4
+# Fitted to GPU_FFT: how long a line from RAM occupies the path to memory.
+RAM_LINE = 3.6
 
 _HORIZON = 512  # instructions; a wait that is further off than this finds its request done
 _PER_LINE = LINE_BYTES // isa.INSTRUCTION_BYTES
-_ALONE, _MUTEX, _DMA, _MEMORY = range(4)
+_DEMANDS = _ALONE, _MUTEX, _MEMORY = range(3)
 
 
 class LineCost(NamedTuple):
@@ -102,36 +101,41 @@ class _Run:
             for index in ran
         }
         self.scatters = np.zeros(len(program), np.bool_)
-        self._demands = np.zeros((4, len(program)))
-        self._engine_busy = Counter[str]()
+        self._demands = np.zeros((len(_DEMANDS), len(program)))
 
     def slots(self) -> Times:
         """Return each instruction's share of the time from start to end."""
         if not self._signals:
             return np.zeros(len(self._executions))
         self._demands[_ALONE] = self._activity.executions
-        self._add_transfers()
         self._add_loads()
-        held = self._flow.track(self._mutex_after)
-        locked = [index for index in held if held[index]]
-        self._demands[:, locked] = np.outer(np.arange(4) == _MUTEX, self._demands[:, locked].sum(0))
+        traffic = self._demands[_MEMORY].copy()
+        traffic += self._add_transfers()
+        locked = [index for index, held in self._flow.track(self._mutex_after).items() if held]
+        serial = self._demands[:, locked].sum(axis=0)
+        self._demands[:, locked] = 0
+        self._demands[_MUTEX, locked] = serial
         self._add_fetches()
 
-        counts = self._activity.qpu_instructions
-        totals = self._demands.sum(axis=1)
-        times = _queue(totals / len(counts), len(counts), max(counts) * len(counts) / sum(counts))
-        shares: Times = np.divide(times, totals, np.zeros(4), where=totals > 0) @ self._demands
-        return shares * max(1.0, max(self._engine_busy.values(), default=0) / float(times.sum()))
+        waits = _queue(self._demands.sum(axis=1), self._activity.qpu_instructions)
+        shares: Times = waits @ self._demands
+        # Even traffic that no QPU waits for has to fit into the run.
+        if traffic.sum() > shares.sum():
+            shares += traffic * (1 - shares.sum() / traffic.sum())
+        return shares
 
-    def _add_transfers(self) -> None:
+    def _add_transfers(self) -> Times:
+        """Add the waits for DMA. Return the transfer times of the busier of its two engines."""
+        transfers = {file: np.zeros(len(self._executions)) for file in DMA_START}
         for index, writes in self._writes.items():
             for file in (file for file, address in writes if address == Write.DMA_ADDRESS):
                 runs = self._executions[index]
                 rows, volume = self._activity.rows[index], self._activity.volume[index]
                 busy = runs * DMA_START[file] + max(rows, volume / LINE_BYTES) * DMA_ROW[file]
-                self._engine_busy[file] += busy
-                self._demands[_DMA, index] += max(0, busy - runs * self._until_wait(index, file))
+                transfers[file][index] = busy
+                self._demands[_MEMORY, index] += max(0, busy - runs * self._until_wait(index, file))
                 self.scatters[index] = file == "b" and volume <= 4 * rows
+        return max(transfers.values(), key=np.sum)
 
     def _until_wait(self, index: int, file: effects.File) -> int:
         port = Source(file, Read.DMA_WAIT)  # writing it starts the next transfer, which waits too
@@ -158,7 +162,7 @@ class _Run:
         first_uses = footprint / LINE_BYTES / max(cold.sum(), 1)
         from_ram = min(1, max(first_uses, 1 - L2_BYTES / footprint))
         cold_latency = L2_LATENCY + from_ram * (RAM_LATENCY - L2_LATENCY)
-        self._demands[_MEMORY] += cold * (L2_LINE + from_ram * RAM_LINE)
+        self._demands[_MEMORY] += cold * from_ram * RAM_LINE
         self._demands[_ALONE, moves] += cold[moves] * cold_latency
         for tmu, indices in enumerate(gathers):
             for index, distance in self._until_pops(indices, Signal.LOAD_TMU0 + tmu).items():
@@ -211,11 +215,12 @@ class _Run:
         return _HORIZON
 
 
-def _queue(demands: Times, qpus: int, imbalance: float) -> Times:
-    """Return the time that the slowest QPU spends on each demand, by mean value analysis."""
-    times, queued = demands, np.zeros(4)
+def _queue(demands: Times, instructions: Sequence[int]) -> Times:
+    """Return what each slot of each demand adds to the slowest QPU, by mean value analysis."""
+    qpus = len(instructions)
+    queued = waits = np.zeros(len(demands))
     for population in range(1, qpus + 1):
-        times = demands * (1 + queued)
-        times[_ALONE] = demands[_ALONE] * imbalance
-        queued = population * times / times.sum()
-    return times
+        waits = (1 + queued) / qpus
+        waits[_ALONE] = max(instructions) / sum(instructions)
+        queued = population * demands * waits / (demands @ waits)
+    return waits
