@@ -137,7 +137,9 @@ INLINE vec rotate(vec v, u32 count) {
     return rotated;
 }
 
-INLINE vec rotate_quads(vec v, u32 count) {
+// Unless `whole`, each quad rotates within itself.
+BULKY vec rotate_result(vec v, u32 count, bool whole) {
+    if (whole) return rotate(v, count);
     count &= 3;
     return choose((LANE_NUMBERS & 3) >= count, rotate(v, count), rotate(v, count - 4));
 }
@@ -170,7 +172,7 @@ INLINE vec float_to_byte(vec v) {
     return (doubled + 1) >> 1;
 }
 
-INLINE vec unpack(u32 mode, bool to_float, vec v) {
+BULKY vec unpack(u32 mode, bool to_float, vec v) {
     if (mode == 3) return (v >> 24) * 0x01010101;
     if (mode > 3) {
         vec byte = v >> 8 * (mode - 4) & 255;

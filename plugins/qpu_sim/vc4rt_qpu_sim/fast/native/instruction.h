@@ -40,16 +40,21 @@ INLINE vec quad_leaders(vec v) {
     return __builtin_shufflevector(v, v, 0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12);
 }
 
-// `pack` is the mode that places `value`, which has been narrowed already.
-INLINE void write(Qpu *q, u32 index, u32 file, u32 address, u32 cond, u32 pack, vec value) {
-    if (address < Write_TMU_NOSWAP) {
-        vec *to = address < 32 ? &q->files[file][address] : &q->accumulators[address - 32];
-        if (pack) value = place(pack, value, *to);
-        *to = cond == Cond_ALWAYS ? value : choose(lanes_where(q, cond), value, *to);
-        return;
-    }
-    if (pack) value = place(pack, value, 0);
-    if (address != Write_R5) return write_port(q, index, file, address, value);
+INLINE vec *register_at(Qpu *q, u32 file, u32 address) {
+    return address < 32 ? &q->files[file][address] : &q->accumulators[address - Write_R0];
+}
+
+// Returns the whole new value of a packed write's destination.
+BULKY vec packed(Qpu *q, u32 index, u64 word, u32 address, u32 file, bool is_float, vec value) {
+    bool to_register = address <= Write_R3;
+    if (PACKS_MUL ? PACK != 3 && !(PACK > 3 && PACK < 8 && to_register) : address >= 32)
+        fail(q, index, Fault_ILLEGAL);
+    vec item = PACKS_MUL ? float_to_byte(value) : narrow(PACK, is_float, value);
+    return place(PACK, item, to_register ? *register_at(q, file, address) : 0);
+}
+
+// Each lane takes its leader's value, and obeys its leader's flags.
+BULKY void write_r5(Qpu *q, u32 file, u32 cond, vec value) {
     vec lanes = cond == Cond_ALWAYS ? ~0u : (vec)lanes_where(q, cond);
     value = file == FILE_A ? quad_leaders(value) : value[0];
     lanes = file == FILE_A ? quad_leaders(lanes) : lanes[0];
@@ -60,14 +65,12 @@ INLINE void write_result(Qpu *q, u32 index, u64 word, bool from_mul, bool is_flo
     u32 address = from_mul ? WADDR_MUL : WADDR_ADD, cond = from_mul ? COND_MUL : COND_ADD;
     if (address == Write_NOP || cond == Cond_NEVER) return;
     u32 file = WRITE_SWAP ^ from_mul;
-    u32 pack = (PACKS_MUL ? from_mul : file == FILE_A) ? PACK : 0;
-    if (pack) {
-        bool legal = PACKS_MUL ? pack == 3 || (pack > 3 && pack < 8 && address < Write_TMU_NOSWAP)
-                               : address < 32;
-        if (!legal) return fail(q, index, Fault_ILLEGAL);
-        value = PACKS_MUL ? float_to_byte(value) : narrow(pack, is_float, value);
-    }
-    write(q, index, file, address, cond, pack, value);
+    if (PACK && (PACKS_MUL ? from_mul : file == FILE_A))
+        value = packed(q, index, word, address, file, is_float, value);
+    if (address == Write_R5) return write_r5(q, file, cond, value);
+    if (address > Write_R3) return write_port(q, index, file, address, value);
+    vec *to = register_at(q, file, address);
+    *to = cond == Cond_ALWAYS ? value : choose(lanes_where(q, cond), value, *to);
 }
 
 INLINE void set_flags(Qpu *q, u32 cond, vec result, ivec carry) {
@@ -83,6 +86,7 @@ INLINE u32 small_immediate(u32 code) {
 }
 
 INLINE vec read(Qpu *q, u32 index, u32 file, u32 address) {
+    if (address == Read_NOP) return 0;
     return address < 32 ? q->files[file][address] : read_port(q, index, file, address);
 }
 
@@ -136,9 +140,8 @@ INLINE bool run_alu(Qpu *q, u32 index, u64 word, u32 numbers) {
         if (immediate && RADDR_B >= ROTATE_BY_R5) {
             u32 count = RADDR_B == ROTATE_BY_R5 ? q->accumulators[5][0] : RADDR_B;
             bool whole = MUL_A < Mux_R4 && MUL_B < Mux_R4;
-            product = whole ? rotate(product, count) : rotate_quads(product, count);
-            if (SETS_FLAGS)
-                carry = (ivec)(whole ? rotate((vec)carry, count) : rotate_quads((vec)carry, count));
+            product = rotate_result(product, count, whole);
+            if (SETS_FLAGS) carry = (ivec)rotate_result((vec)carry, count, whole);
         }
         flagged = product;
     }
@@ -159,7 +162,7 @@ INLINE bool run_alu(Qpu *q, u32 index, u64 word, u32 numbers) {
     return true;
 }
 
-INLINE void offer_to_both_alus(Qpu *q, u32 index, u64 word, vec value) {
+BULKY void offer_to_both_alus(Qpu *q, u32 index, u64 word, vec value) {
     write_result(q, index, word, false, false, value);
     write_result(q, index, word, true, false, value);
     if (SETS_FLAGS) set_flags(q, COND_ADD, value, 0);

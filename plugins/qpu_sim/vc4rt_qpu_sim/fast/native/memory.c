@@ -104,9 +104,9 @@ static void vpm_move(Qpu *q, u32 index, u32 setup, bool write) {
     u8 *first = q->vpm + (horizontal ? place * ROW_BYTES : (place & 48) * ROW_BYTES + place % 16 * 4);
     u32 *lanes = (u32 *)&q->transfer;
     if (size == 0 && horizontal && !laned) {
-        typedef u8 packed VECTOR(LANES);
-        packed *items = (packed *)first + part;
-        if (write) *items = __builtin_convertvector(q->transfer, packed);
+        typedef u8 narrowed VECTOR(LANES);
+        narrowed *items = (narrowed *)first + part;
+        if (write) *items = __builtin_convertvector(q->transfer, narrowed);
         else q->transfer = __builtin_convertvector(*items, vec);
         return;
     }

@@ -90,12 +90,11 @@ INLINE bool load_is_ready(Qpu *q, u32 unit) { return q->tmu_requests[unit] != q-
 INLINE vec pop_load(Qpu *q, u32 unit) { return q->tmu[unit][q->tmu_pops[unit]++ % TMU_SLOTS]; }
 
 // A transfer is over as soon as it starts, so nothing is ever busy.
-INLINE vec read_port(Qpu *q, u32 index, u32 file, u32 address) {
+BULKY vec read_port(Qpu *q, u32 index, u32 file, u32 address) {
     switch (address) {
     case Read_UNIFORM: return q->services.next_uniform(q, index);
     case Read_NUMBER: return file == FILE_A ? LANE_NUMBERS : q->number;
     case Read_VPM: return read_vpm(q, index);
-    case Read_NOP:
     case Read_DMA_BUSY:
     case Read_DMA_WAIT:
     case Read_MUTEX: return 0;
@@ -103,7 +102,7 @@ INLINE vec read_port(Qpu *q, u32 index, u32 file, u32 address) {
     }
 }
 
-INLINE void write_port(Qpu *q, u32 index, u32 file, u32 address, vec value) {
+BULKY void write_port(Qpu *q, u32 index, u32 file, u32 address, vec value) {
     switch (address) {
     case Write_TMU_NOSWAP:
     case Write_HOST_INTERRUPT: break;

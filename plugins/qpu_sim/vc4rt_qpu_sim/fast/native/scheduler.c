@@ -1,5 +1,6 @@
 // The library's entry points. Gives the QPUs turns, on several threads where that is safe.
 
+#define INTERPRETER
 #include "instruction.h"
 
 #include "memory.c"

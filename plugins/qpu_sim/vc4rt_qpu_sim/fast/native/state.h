@@ -13,6 +13,12 @@ typedef i32 ivec VECTOR(LANES);  // also a mask: -1 in the lanes where a compari
 typedef float fvec VECTOR(LANES);
 
 #define INLINE static inline __attribute__((always_inline))
+// The interpreter keeps one copy of such a function, which halves the time to compile it.
+#ifdef INTERPRETER
+#define BULKY static __attribute__((noinline))
+#else
+#define BULKY INLINE
+#endif
 #define EXPORT __attribute__((visibility("default")))
 #define FIELD(word, low, width) ((u32)((word) >> (low)) & ((1u << (width)) - 1))
 #define COUNT(word, low, width) (FIELD(((word) >> (low)) - 1, 0, width) + 1)  // 0 is the largest
