@@ -70,8 +70,7 @@ WHOLE = np.arange(1.0, 256)
     [
         ("sqrt(a)", np.arange(4096.0) ** 2, np.arange(4096)),
         ("cbrt(a)", -(WHOLE**3), -WHOLE),
-        ("pow(a, 3.0f)", -WHOLE, -(WHOLE**3)),
-        ("pow(a, 0.5f)", WHOLE**2, WHOLE),
+        ("pow(a, a < 0 ? 3.0f : 0.5f)", [*-WHOLE, *WHOLE**2], [*-(WHOLE**3), *WHOLE]),
         ("pow(10.0f, a)", range(11), 10.0 ** np.arange(11)),
         ("exp10(a)", range(11), 10.0 ** np.arange(11)),
         ("log10(a)", 10.0 ** np.arange(11), range(11)),
@@ -103,6 +102,16 @@ WHOLE = np.arange(1.0, 256)
 )
 def test_exact_results(call, argument, expected):
     identical(evaluate(call, np.float32, np.float32(argument)), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "exponent"), [("pow", 2.0), ("pow", 3.0), ("pow", 0.5), ("pown", 2), ("pown", 3)]
+)
+def test_constant_exponents_take_a_short_cut_to_the_same_results(name, exponent):
+    with np.errstate(all="ignore"):
+        [x] = accuracy.arguments("sqrt", 4000, seed=0)
+        result = evaluate(f"{name}(a, {exponent})", np.float32, x)
+        assert accuracy.errors(name, [x, np.full(len(x), exponent)], result).max() <= 4
 
 
 def test_fma_keeps_what_the_product_would_lose():

@@ -120,7 +120,7 @@ def _index() -> dict[str, list[_Generic]]:
             definition = Definition(
                 order=next(order),
                 name=item["function"] or item["macro"] or item["type"] or item["table"],
-                text=item["code"] or item[0].replace("constant", "static constant", 1),
+                text=item["code"] or "static " * bool(item["table"]) + item[0],
                 is_function=bool(item["function"]),
                 static=not item["function"] or "static" in item["marks"],
                 heavy="HEAVY" in (item["marks"] or ""),

@@ -26,6 +26,17 @@ $D convert_$D_sat$R($T x) {
     return x;
 }
 
+// A float holds the limits of the narrow types, so it can be clamped before it is rounded.
+//: D = uchar ushort; R = default roundings
+$D convert_$D_sat$R(float x) { return whole_size$R(clamp(x, 0.0f, (float)HIGHEST($D))); }
+
+//: D = char short; R = default roundings
+$D convert_$D_sat$R(float x) {
+    int size = whole_size$R(__vc4_fmin(__vc4_fmax(x, LOWEST($D)), HIGHEST($D)));
+    return isnan(x) ? 0 : signbit(x) ? -size : size;
+}
+
+//: D = int uint long ulong; R = default roundings
 $D convert_$D_sat$R(float x) {
     x = to_whole$R(x);
     bool fits = within(x, 2.0f * (HIGHEST($D) / 2 + 1)) & (IS_SIGNED($D) | !signbit(x));

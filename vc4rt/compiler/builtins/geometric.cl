@@ -30,7 +30,8 @@ float length(float$N x) {
     float largest = largest_of(x);
     int n = scale_exponent(largest);
     x *= power_of_two(-n);
-    return isfinite(largest) ? ldexp(sqrt(dot(x, x)), n) : largest;
+    float result = sqrt_normal(dot(x, x)) * power_of_two(n);  // the power is 0 if x is
+    return isfinite(largest) ? result : largest;
 }
 
 float$N normalize(float$N x) {

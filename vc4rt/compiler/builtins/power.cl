@@ -19,7 +19,16 @@ static float sign_if_odd(float result, float x, int n) {
 
 static bool is_negative(float x) { return signbit(x) & !is_zero(x); }
 
+// Squares, cubes and roots are often written as powers. The test costs nothing at run time.
+#define IS_KNOWN(variable, value) (__builtin_constant_p(variable) && variable == value)
+
+static float square(float x) { return keep_nan(x, x * x); }
+static float cube(float x) { return keep_nan(x, copysign(x * x * x, x)); }
+
 HEAVY float pow(float x, float y) {
+    if (IS_KNOWN(y, 2.0f)) return square(x);
+    if (IS_KNOWN(y, 3.0f)) return cube(x);
+    if (IS_KNOWN(y, 0.5f)) return sqrt(isinf(x) | is_zero(x) ? fabs(x) : x);
     int n = within(y, 0x1p24f) ? __vc4_ftoi(y) : 0;
     bool fractional = within(y, 0x1p23f) & (as_int((float)n) != as_int(y));
     float result = sign_if_odd(float_power(x, y), x, fractional ? 0 : n);
@@ -33,6 +42,8 @@ HEAVY float powr(float x, float y) {
 }
 
 HEAVY float pown(float x, int n) {
+    if (IS_KNOWN(n, 2)) return square(x);
+    if (IS_KNOWN(n, 3)) return cube(x);
     return n ? sign_if_odd(power(x, pair_from(n), n < 0), x, n) : 1.0f;
 }
 

@@ -16,15 +16,19 @@ float rsqrt(float x) {
 
 // A first guess of 12 bits has an exact square, so the residual is exact too. With nearly half an
 // ulp added against truncation, perfect squares have exact roots.
-float sqrt(float x) {
-    int bits = as_int(x);
-    int n = (int)(bits - ONE_BITS) >> 24;
+static float sqrt_normal(float x) {
+    int n = (int)(as_uint(x) - ONE_BITS) >> 24;
     float reduced = scaled(x, -2 * n);  // 1..4
     float y = __vc4_rsqrt(reduced), half_y = 0.5f * y;
     float guess = head(reduced * y);
     float step = (reduced - guess * guess) * half_y;
     step *= 2.0f - (guess + guess + step) * half_y;
-    float root = scaled(guess + (step + 0x1.cp-25f), n);
+    return scaled(guess + (step + 0x1.cp-25f), n);
+}
+
+float sqrt(float x) {
+    int bits = as_int(x);
+    float root = sqrt_normal(x);
     root = (uint)bits >= INF_BITS ? as_float(bits | bits >> 31) : root;
     return is_zero(x) ? as_float(sign_of(x)) : root;
 }

@@ -7,24 +7,21 @@ static float with_whole_part(float x, int whole) {
 // The bits of what truncation drops from |x|, which compare as the number does.
 static int dropped(float x) { return as_int(fabs(x) - (float)__vc4_ftoi(fabs(x))); }
 
-float trunc(float x) { return with_whole_part(x, __vc4_ftoi(fabs(x))); }
+// The magnitude of x after rounding, for |x| < 2^31.
+static int whole_size(float x) { return __vc4_ftoi(fabs(x)); }
+static int whole_size_rtz(float x) { return whole_size(x); }
+static int whole_size_rtp(float x) { return whole_size(x) + ((-dropped(x) & ~as_int(x)) < 0); }
+static int whole_size_rtn(float x) { return whole_size(x) + ((-dropped(x) & as_int(x)) < 0); }
 
-float round(float x) {
-    return with_whole_part(x, __vc4_ftoi(fabs(x)) + (dropped(x) >= as_int(0.5f)));
+static int whole_size_rte(float x) {
+    return whole_size(x) + (dropped(x) + (whole_size(x) & 1) > as_int(0.5f));
 }
 
-float rint(float x) {
-    int whole = __vc4_ftoi(fabs(x));
-    return with_whole_part(x, whole + (dropped(x) + (whole & 1) > as_int(0.5f)));
-}
-
-float floor(float x) {
-    return with_whole_part(x, __vc4_ftoi(fabs(x)) + ((uint)(-dropped(x) & as_int(x)) >> 31));
-}
-
-float ceil(float x) {
-    return with_whole_part(x, __vc4_ftoi(fabs(x)) + ((uint)(-dropped(x) & ~as_int(x)) >> 31));
-}
+float trunc(float x) { return with_whole_part(x, whole_size_rtz(x)); }
+float ceil(float x) { return with_whole_part(x, whole_size_rtp(x)); }
+float floor(float x) { return with_whole_part(x, whole_size_rtn(x)); }
+float rint(float x) { return with_whole_part(x, whole_size_rte(x)); }
+float round(float x) { return with_whole_part(x, whole_size(x) + (dropped(x) >= as_int(0.5f))); }
 
 //: A = writable
 float fract(float x, $A float *whole) {
