@@ -117,6 +117,11 @@ class StandIn:
         self.most_instructions = 50_000_000  # in a dispatch; more count as a time-out
         self.throttled = 0
 
+    def disable_l2_cache(self):
+        self.alias, self.flags = 0xC000_0000, 0x04
+        self.ram.base = self.alias | PHYSICAL_BASE
+        self.files["/proc/device-tree/axi/vc_mem/reg"] = struct.pack(">3I", 0, 0, self.alias)
+
     def use_kms(self, refuses=True):
         self.files["/proc/device-tree/soc/v3d@7ec00000/status"] = b"okay\0"
         self.refuses = refuses

@@ -9,6 +9,7 @@ from vc4rt_mailbox_hw import MailboxHardware
 
 import vc4rt
 from tests.hardware.standin import StandIn
+from vc4rt.qpu.assembler import assemble
 
 SOURCE = """
 kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }
@@ -71,6 +72,15 @@ async def test_an_endless_kernel_loses_the_context_but_not_the_gpu():
     async with vc4rt.open_context(MailboxHardware(system=pi)) as context:
         assert await count(context, 16)
     assert pi.leftovers() == ([], 0, False)
+
+
+async def test_more_programs_than_qpus_never_reach_the_firmware():
+    pi, code = StandIn(), assemble("mov irq, 1\nnop; end\nnop\nnop")
+    async with vc4rt.open_context(MailboxHardware(system=pi)) as context:
+        with pytest.raises(vc4rt.Error, match="13 lists of uniforms, but only 12 QPUs"):
+            await context.create_queue().enqueue_qpu_code(code, [[]] * 13).wait()
+        await context.create_queue().enqueue_qpu_code(code, [[]] * 12).wait()
+    assert pi.dispatches == [12, 12]
 
 
 async def test_a_pc_gives_one_clear_error():

@@ -170,13 +170,28 @@ def test_a_failed_call_while_opening_leaks_nothing(tag, number):
 def test_a_refused_block_leaks_nothing(cma, key, fault):
     pi = StandIn(root=True, cma=cma)
     context = Context(pi)
-    pi.faults[key] = [fault]
+    pi.faults[key] = [fault] * 2
     with pytest.raises(Error) as caught:
         context.allocate(BLOCK_BYTES)
+    pi.faults.clear()
     assert caught.value.code == ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE
     assert context.store(2) == 2
     context.close()
     assert pi.leftovers() == NOTHING
+
+
+def test_a_cma_block_that_the_firmware_has_yet_to_let_go_is_waited_for():
+    pi = StandIn()
+    context = Context(pi)
+    context.allocate(40 << 20).free()
+    pi.faults["vcsm"] = [failure(errno.ENOMEM)]
+    assert context.allocate(40 << 20).size == 40 << 20
+
+
+def test_a_pi_1_whose_arm_bypasses_the_l2_cache():
+    pi = StandIn(**standin.VARIANTS["mailbox-32"])
+    pi.disable_l2_cache()
+    assert Context(pi).store(8) == 8
 
 
 def test_signals_do_not_fail_the_cma_calls():
@@ -299,14 +314,29 @@ def test_a_second_process_is_refused_but_may_look(pi):
     assert pi.leftovers() == NOTHING
 
 
-def test_a_forked_child_frees_nothing(pi, monkeypatch):
-    context = Context(pi)
-    context.allocate(64)
-    before = pi.leftovers()
-    monkeypatch.setattr(os, "getpid", lambda: -1)
-    context.close()
-    gpu.release_all()
-    assert pi.leftovers() == before
+def test_a_forked_child_neither_uses_nor_frees_its_parents_gpu():
+    script = """if True:
+        import os, pytest
+        from tests.hardware.test_driver import BLOCK_BYTES, Context, Error, StandIn, gpu
+        pi = StandIn(root=True, cma=0)
+        context = Context(pi)
+        large = context.allocate(2 * BLOCK_BYTES)
+        held = pi.leftovers()[1:]
+        if os.fork():
+            os.wait()
+            print(context.store(6))
+        else:
+            assert "/dev/vcio" not in pi.descriptors.values()
+            pi.locked_by = "the parent"
+            pytest.raises(Error, context.store, 1)
+            pytest.raises(Error, Context, pi).match("another process")
+            large.free()
+            context.close()
+            gpu.release_all()
+            print(pi.leftovers()[1:] == held)
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "6"], done.stderr
 
 
 def test_exit_frees_what_was_left_open():

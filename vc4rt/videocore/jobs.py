@@ -7,9 +7,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from vc4rt.errors import DeviceLostError, Error
+from vc4rt.errors import DeviceLostError, Error, ErrorCode
 from vc4rt.plugins.contracts import CodeLaunch, Counters, Memory
 from vc4rt.qpu import printf
+from vc4rt.qpu.isa import QPUS
 from vc4rt.qpu.launch import PRINTF_BYTES
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import SMALL_WORKSPACE_BYTES, VideoCoreDevice, address_of
@@ -158,6 +159,9 @@ class CodeJob(_Job):
     """Hand-written code. Nothing says how to cut it up, so it is one dispatch."""
 
     def __init__(self, device: VideoCoreDevice, launch: CodeLaunch) -> None:
+        if len(launch.uniforms) > QPUS:
+            message = f"there are {len(launch.uniforms)} lists of uniforms, but only {QPUS} QPUs"
+            raise Error(ErrorCode.INVALID_VALUE, message)
         super().__init__(device, "QPU code", units=1, light=False)
         self._launch = launch
 

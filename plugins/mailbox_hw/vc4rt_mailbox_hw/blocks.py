@@ -7,6 +7,7 @@ import mmap
 import os
 import re
 import struct
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Literal, Protocol
@@ -30,6 +31,7 @@ _VCSM_ALLOCATE = 0x80404A5A
 _VCSM_REQUEST = struct.Struct("<4I32siIQ")  # size, count, cache, pad, name; fd, handle, address
 _DMA_BUF_SYNC = 0x40086200
 _BEGIN_ACCESS, _END_ACCESS = 3, 7
+_RELEASE_SECONDS = 0.02
 
 _PHYSICAL = 0x3FFFFFFF  # of a bus address; the other bits choose how it is cached
 _THROUGH_L2, _UNCACHED = 0x0C, 0x04
@@ -122,6 +124,13 @@ class CmaPool:
         self.size = self._meminfo(b"CmaTotal")
 
     def take(self, size: int) -> Block | None:
+        if block := self._try_to_take(size):
+            return block
+        # A closed block returns to the pool only once the firmware has answered the kernel.
+        time.sleep(_RELEASE_SECONDS)
+        return self._try_to_take(size)
+
+    def _try_to_take(self, size: int) -> Block | None:
         request = bytearray(_VCSM_REQUEST.pack(size, 1, 0, 0, b"vc4rt", -1, 0, 0))
         try:
             self._ioctl(self._descriptor, _VCSM_ALLOCATE, request)
@@ -168,8 +177,7 @@ class MailboxPool:
 
     def __init__(self, system: System, firmware: Firmware) -> None:
         self._system, self._firmware = system, firmware
-        # Only the first SoC's ARM goes through the GPU's L2 cache.
-        self._flags = _THROUGH_L2 if board.soc(firmware) == board.FIRST_SOC else _UNCACHED
+        self._flags = _THROUGH_L2 if board.arm_shares_l2(system, firmware) else _UNCACHED
         self.size = firmware.memory_bytes()
         self._taken: dict[int, int] = {}  # sizes, by handle
         self._descriptor = system.open("/dev/mem", os.O_RDWR | os.O_SYNC)

@@ -10,10 +10,10 @@ from vc4rt.errors import Error, ErrorCode
 from vc4rt_mailbox_hw.firmware import VCIO, Firmware, Tag
 from vc4rt_mailbox_hw.system import System
 
-FIRST_SOC = "BCM2835"
-_SOCS = (FIRST_SOC, "BCM2836", "BCM2837")  # as a revision code numbers them
+_SOCS = ("BCM2835", "BCM2836", "BCM2837")  # as a revision code numbers them
 _LATER_SOCS = (b"brcm,bcm2711", b"brcm,bcm2712")
 _NEW_STYLE_REVISION = 1 << 23
+_L2_ALIAS = 0x4000_0000
 _CUT_DOWN_FIRMWARE_BYTES = 16 << 20
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
 CONFIG = "/boot/firmware/config.txt"
@@ -62,6 +62,12 @@ def soc(firmware: Firmware) -> str:
     if number >= len(_SOCS):
         raise _other_gpu()
     return _SOCS[number]
+
+
+def arm_shares_l2(system: System, firmware: Firmware) -> bool:
+    """Only the first SoC's ARM goes through the GPU's L2 cache, unless disable_l2cache says no."""
+    alias = (system.read("/proc/device-tree/axi/vc_mem/reg") or b"")[8:12]
+    return int.from_bytes(alias, "big") == _L2_ALIAS if alias else soc(firmware) == _SOCS[0]
 
 
 def _other_gpu() -> Obstacle:

@@ -44,7 +44,6 @@ class Gpu:
         self._working = False
         self._runaway = False
         self._token = 0
-        self._process = os.getpid()
         with ExitStack() as undo:
             self._firmware = board.open_firmware(system)
             undo.callback(self._firmware.close)
@@ -79,8 +78,8 @@ class Gpu:
 
     def detach(self, heap: Heap) -> None:
         with _lock:
-            if heap not in self._heaps or os.getpid() != self._process:
-                return  # a forked child must not free what its parent is using
+            if heap not in self._heaps:
+                return
             self._heaps.remove(heap)
             try:
                 if heap.frozen and self._runaway:
@@ -179,7 +178,21 @@ def _lost(message: str) -> DeviceLostError:
 def release_all() -> None:
     """Close what the program left open: the firmware never takes its memory back by itself."""
     for gpu in list(_claimed.values()):
-        if gpu._process == os.getpid():  # checked first, as a child may inherit the lock held
-            for heap in list(gpu._heaps):
-                with suppress(Error):
-                    gpu.detach(heap)
+        for heap in list(gpu._heaps):
+            with suppress(Error):
+                gpu.detach(heap)
+
+
+def _disown_all() -> None:
+    """A forked child is another process: it must not use, free or keep locked its parent's GPU."""
+    global _lock
+    _lock = threading.RLock()  # the thread that held it does not exist here
+    while _claimed:
+        _, gpu = _claimed.popitem()
+        gpu._firmware.close()
+        while gpu._heaps:
+            gpu._heaps.pop().frozen = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)
