@@ -11,9 +11,10 @@ import argparse
 import importlib
 import inspect
 import os
+import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import NoReturn
 
@@ -52,10 +53,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = arguments.run(arguments)
         sys.stdout.flush()
         return int(status or 0)
+    except SystemExit as ending:  # argparse has had its say
+        return int(ending.code or 0)
     except BaseException as failure:
         return _report(failure, stopped_by)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"vc4rt: {message}; see `{self.prog} --help`\n")
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -64,21 +72,27 @@ def _parse(words: list[str]) -> argparse.Namespace:
         _explain_usage(words)
     module = importlib.import_module(f"{__name__}.{name}")  # only the command that runs
     summary = COMMANDS[name]
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         f"vc4rt {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
     )
     module.configure(parser)
     parser.set_defaults(run=module.run)
-    # argparse would take the value of --options for an option of ours.
-    rest = iter(words[1:])
-    joined = [f"{word}={next(rest, '')}" if word == "--options" else word for word in rest]
-    return parser.parse_intermixed_args(joined)
+    return parser.parse_intermixed_args(list(_guarded(iter(words[1:]))))
+
+
+def _guarded(words: Iterator[str]) -> Iterator[str]:
+    """Keep argparse from taking build options, or a number such as -1e-3, for an option of ours."""
+    for word in words:
+        if word == "--options":
+            yield f"{word}={next(words, '')}"
+        else:
+            yield f" {word}" if re.match(r"-(\.?\d|inf\b)", word) else word
 
 
 def _explain_usage(words: list[str]) -> NoReturn:
     from importlib.metadata import version
 
-    parser = argparse.ArgumentParser("vc4rt", description="OpenCL for the VideoCore IV.")
+    parser = _Parser("vc4rt", description="OpenCL for the VideoCore IV.")
     parser.add_argument("--version", action="version", version=f"vc4rt {version('vc4rt')}")
     commands = parser.add_subparsers(metavar="COMMAND")
     for name, summary in COMMANDS.items():

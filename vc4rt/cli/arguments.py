@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Sequence
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -30,8 +32,10 @@ def parse_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
     unnamed = []
     for word in words:
         name, equals, text = word.partition("=")
-        if not equals or name not in names:
+        if not equals or not name.isidentifier() or (name not in names and os.path.exists(word)):
             unnamed.append(word)
+        elif name not in names:
+            raise CommandError(f"{declaration(signature)} has no parameter {name}")
         elif named.setdefault(name, text) != text:
             raise CommandError(f"argument {name} is given twice")
     if len(named) + len(unnamed) != len(names):
@@ -44,7 +48,7 @@ def parse_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
             values.append(_value(parameter, text))
         except (ValueError, TypeError, argparse.ArgumentTypeError) as error:
             title = f"argument {parameter.name} ({parameter.type_name})"
-            raise CommandError(f"{title} cannot be {text!r}: {error}") from None
+            raise CommandError(f"{title} cannot be {text.strip()!r}: {error}") from None
     return values
 
 
@@ -58,6 +62,8 @@ def _value(parameter: Parameter, text: str) -> Any:
     if text == "null":
         return None
     array = _zeros(parameter, text) if text.startswith("zeros:") else _load(text)
+    if not array.nbytes:
+        raise ValueError("it is empty")
     _check_elements(parameter, array.dtype)
     return array
 
@@ -67,8 +73,11 @@ def _numbers(text: str) -> list[int | float]:
     for word in text.split(","):
         if re.fullmatch(r"\s*[-+]?(0[xXbB]\w+|\d+)\s*", word):
             numbers.append(int(word, 0 if re.search("[xXbB]", word) else 10))
-        else:
+            continue
+        try:
             numbers.append(float(re.sub(r"(?<=[\d.])[fF]$", "", word)))
+        except ValueError:
+            raise ValueError("give a number, or numbers with commas between") from None
     return numbers
 
 
@@ -85,17 +94,22 @@ def _zeros(parameter: Parameter, text: str) -> NDArray[Any]:
 
 
 def _load(path: str) -> NDArray[Any]:
-    # Mapping checks the header against the file's size before any memory is taken.
-    array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+    try:  # mapping checks the header against the file's size before any memory is taken
+        array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, SyntaxError, TokenError) as error:
+        raise ValueError(f"it is not a whole array from numpy.save ({error})") from None
     return np.asarray(array, array.dtype.newbyteorder("<"), order="C")
 
 
 def _check_elements(parameter: Parameter, given: np.dtype[Any]) -> None:
     """Catch numpy's default float64 and int64. Bytes may stand for anything, either way round."""
     element = dtypes.parse(parameter.base_type.removesuffix("*"))
-    if element is None or given.kind not in "iuf":
+    if given.hasobject or given.kind == "U":
+        raise ValueError(f"it holds {given}, and not numbers")
+    if element is None or given.kind not in "iufc":
         return
     wanted = np.dtype(element[0])
+    given = np.finfo(given).dtype if given.kind == "c" else given
     alike = given.itemsize == wanted.itemsize and (given.kind == "f") == (wanted.kind == "f")
     if not alike and 1 not in (given.itemsize, wanted.itemsize):
         raise ValueError(f"it holds {given}; save it with .astype('{wanted}')")

@@ -23,11 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.raw:
+        print(disassemble(programs.read_file(arguments.file)), end="")
+        return
     program = programs.read_program(arguments.file)
     data = program.data
-    if arguments.raw:
-        print(disassemble(data), end="")
-        return
     if program.form == "source":
         options = programs.build_options(arguments, arguments.file)
         data = programs.build("build", [program], options, arguments.device_profile)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from vc4rt import compiler
 from vc4rt.cli.terminal import CommandError, add_limits_option, progress
+from vc4rt.compiler.job import Language, language_of
 from vc4rt.compiler.options import Step
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.profiles import PROFILES
@@ -36,12 +37,27 @@ def build_options(arguments: argparse.Namespace, path: Path) -> str:
 
 
 def read_program(path: Path) -> ProgramInput:
+    data = read_file(path)
+    if binary.is_binary(data) or vc4c.is_binary(data):
+        return ProgramInput("binary", data, str(path))
+    if language_of(data) is Language.OPENCL_C and b"\0" in data.rstrip(b"\0"):
+        raise CommandError(f"{path} is neither UTF-8 text, bitcode, SPIR-V nor a program binary")
+    return ProgramInput("source", data, str(path))
+
+
+def read_file(path: Path) -> bytes:
     with open(path, "rb") as file:
         data = file.read(binary.MAX_BYTES + 1)
     if len(data) > binary.MAX_BYTES:
         raise CommandError(f"{path} is larger than the limit of {binary.MAX_BYTES >> 20} MiB")
-    is_binary = binary.is_binary(data) or vc4c.is_binary(data)
-    return ProgramInput("binary" if is_binary else "source", data, str(path))
+    return data
+
+
+def source_lines(program: ProgramInput) -> list[str]:
+    """Only OpenCL C has any."""
+    if program.form != "source" or language_of(program.data) is not Language.OPENCL_C:
+        return []
+    return [line.decode("utf-8-sig", "replace") for line in program.data.splitlines()]
 
 
 def build(step: Step, inputs: list[ProgramInput], options: str, profile: str | None) -> bytes:

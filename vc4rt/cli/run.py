@@ -58,8 +58,7 @@ async def run(arguments: argparse.Namespace) -> None:
             if arguments.trace:
                 trace.save(arguments.trace)
         if arguments.profile:
-            lines = given.data.splitlines() if given.form == "source" else []
-            source = [line.decode("utf-8-sig", "replace") for line in lines]
+            source = programs.source_lines(given)
             print(*costs.by_line(event.counters, program.binary, source), sep="\n")
 
 
