@@ -100,6 +100,17 @@ def test_spirv_names_what_the_device_lacks(require):
         spirv.translate(produce("spirv15", SMALL, "-target", "spir64"))
 
 
+def test_an_array_that_llvm_declares_as_one_element_is_refused():
+    source = """kernel void k(global float *x, global const float4 *in, int n) {
+        local float tile[32];
+        event_t copied = async_work_group_copy(tile, (global const float *)in, 32, 0);
+        wait_group_events(1, &copied);
+        *x = vload4(n, tile).z;
+    }"""
+    with pytest.raises(ProgramError, match="variable of one"):
+        spirv.translate(produce("spirv", source, "-O2"))
+
+
 @pytest.mark.parametrize("producer", ["bitcode", "spirv"])
 @pytest.mark.parametrize(
     ("form", "code"), [("il", ErrorCode.INVALID_VALUE), ("binary", ErrorCode.INVALID_BINARY)]

@@ -1,4 +1,4 @@
-// Touches most of the language. Each work-item writes 32 words, whatever form the program has.
+// Touches most of the language. Each work-item writes a row of 32 words, and the groups one more.
 typedef struct { int a; float4 b; char c[3]; } record;
 typedef struct __attribute__((packed)) { char tag; int value; } packed;
 
@@ -14,7 +14,8 @@ kernel void mark(global uint *out) { out[get_global_id(0) * 32] = get_work_dim()
 kernel __attribute__((reqd_work_group_size(8, 1, 1))) __attribute__((vec_type_hint(float4)))
 void tour(global uint *out, global const float4 *restrict in, local int *shared, uint seed)
 {
-    local float tile[32];
+    local float4 tile[8];
+    local uint ids[8];
     int id = get_global_id(0), at = get_local_id(0), n = (int)(seed * (id + 1)) >> 20;
     float4 v = in[id];
     float seen, whole;
@@ -24,9 +25,10 @@ void tour(global uint *out, global const float4 *restrict in, local int *shared,
     mark(out);
     global uint *o = out + id * 32 + 1;
 
-    event_t loaded = async_work_group_copy(tile, (global const float *)in, 32, 0);
+    event_t loaded = async_work_group_copy(tile, in, 8, 0);
     wait_group_events(1, &loaded);
     shared[at] = 0;
+    ids[at] = id;
     barrier(CLK_LOCAL_MEM_FENCE);
     atomic_inc(shared);
     atomic_min(shared + 1, n);
@@ -34,8 +36,11 @@ void tour(global uint *out, global const float4 *restrict in, local int *shared,
     atomic_cmpxchg(shared + 3, 0, 5);
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    loaded = async_work_group_copy(out + 16 * 32 + get_group_id(0) * 8, ids, 8, 0);
+    wait_group_events(1, &loaded);
+
     *o++ = shared[at & 3];
-    *o++ = as_uint(vload4(7 - at, tile).z);
+    *o++ = as_uint(tile[7 - at].z) ^ as_uint(vload3(at, (global const float *)in).y);
     *o++ = second(copy, &seen);
     *o++ = seen + table[id & 3] + rows[id & 1][1] + tight[id & 1].value;
     *o++ = n / 7 + n % 5 + (uint)n / 9 + (n >> at) + ((uint)n >> at) + (n << at);
@@ -61,7 +66,7 @@ void tour(global uint *out, global const float4 *restrict in, local int *shared,
     for (int i = 0; i < 6; i++) digits[i] = n ^ i * i;
     *o++ = digits[(uint)n % 6];
     for (int i = 0; i < id; i++) {
-        switch (n & 7) {
+        switch (n % 8) {
         case 0: case 3: n += 5; continue;
         case 1: n = n * 3 + 1; break;
         case 6: goto done;

@@ -10,19 +10,33 @@ import shutil
 import signal
 import sys
 import threading
-import time
 import types
 from typing import NoReturn
 
+# LLVM and the back end both recurse over nested control flow. Only pages in use take memory.
+_STACK_BYTES = 256 << 20
+_RECURSION_LIMIT = 100_000
 
-def main() -> NoReturn:
+
+def main() -> None:
     parent, sys.path, seconds, memory = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-    _limit(resource.RLIMIT_DATA, memory)
+    _limit(resource.RLIMIT_DATA, memory + _STACK_BYTES)
     _limit(resource.RLIMIT_CPU, 2 * int(seconds) + 2)  # in case the host is stopped
     _limit(resource.RLIMIT_CORE, 0)
     gc.set_threshold(200_000)
-    _skip_package_imports()
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    threading.stack_size(_STACK_BYTES)
+    work = threading.Thread(target=_work)
+    work.start()
+    while work.is_alive():
+        work.join(0.1)
+        if os.getppid() != parent:
+            shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
+            os.killpg(0, signal.SIGKILL)  # this process leads a group, and clang is in it
+
+
+def _work() -> NoReturn:
+    _skip_the_hosts_side()
     from vc4rt.compiler.frontend import run
     from vc4rt.errors import BuildError, Error
 
@@ -36,24 +50,15 @@ def main() -> NoReturn:
     os._exit(0)  # freeing everything would only keep the host waiting
 
 
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.1)
-    shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
-    os.killpg(0, signal.SIGKILL)  # this process leads a group, and clang is in it
-
-
 def _limit(kind: int, value: int) -> None:
     soft, hard = resource.getrlimit(kind)
     resource.setrlimit(kind, (value if soft == resource.RLIM_INFINITY else min(value, soft), hard))
 
 
-def _skip_package_imports() -> None:
-    """Stand in for the two ``__init__`` files, whose imports take longer than a small build."""
-    compiler = os.path.dirname(__file__)
-    for name, directory in ("vc4rt", os.path.dirname(compiler)), ("vc4rt.compiler", compiler):
-        sys.modules[name] = types.ModuleType(name)
-        sys.modules[name].__path__ = [directory]
+def _skip_the_hosts_side() -> None:
+    """Stand in for this package's ``__init__``, whose imports take as long as a small build."""
+    package = sys.modules["vc4rt.compiler"] = types.ModuleType("vc4rt.compiler")
+    package.__path__ = [os.path.dirname(__file__)]
 
 
 if __name__ == "__main__":

@@ -132,6 +132,13 @@ def _fence_flags(semantics: Value) -> Value:
 def _async_copy(body: Body, instruction: Instruction) -> Value:
     _, target, source, count, stride, event = body.arguments(instruction, 6)
     element = body.module.pointee(target.type)
+    # LLVM 22 may pass a whole array for its first element, or declare an array as one element.
+    for end in target, source:
+        is_single = end.text.startswith("@") and body.module.pointee(end.type).scalar.bits
+        if is_single and count.number != 1:
+            unsupported("an asynchronous copy of several elements with a variable of one")
+    while element.kind == "array":
+        element = element.member(0)
     ends = [Reference(target.type.space, element), Reference(source.type.space, element, "K")]
     arguments = [target, source, body.resize(count, UINT), body.resize(stride, UINT), event]
     name = "async_work_group_strided_copy"

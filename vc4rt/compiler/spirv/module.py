@@ -225,8 +225,18 @@ class Module:
                     unsupported(f"Op{operation} in a constant expression")
                 self._joined(words[2:])
                 base, *indices = map(self.value, words[1:])
+                if self._counts_bytes(kind, base, indices):
+                    return Value(kind, f"getelementptr (i8, {base}, {indices[1]})")
                 return Value(kind, f"getelementptr ({self.address(operation, base, indices)})")
         raise ValueError(f"an Op{instruction.name} has the wrong type")
+
+    def _counts_bytes(self, result: Type, base: Value, indices: Sequence[Value]) -> bool:
+        """LLVM 22 writes a constant offset in bytes as an index. Only the result's type tells."""
+        if self.pointee(result).text != "i8" or len(indices) != 2 or indices[0].number != 0:
+            return False
+        whole = self.pointee(base.type)
+        index = (indices[1].number or 0) if whole.kind == "struct" else 0
+        return [member.text for member in whole.members[index : index + 1]] != ["i8"]
 
     def _joined(self, ids: Sequence[int]) -> str:
         parts = list(map(self.value, ids))
