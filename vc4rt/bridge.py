@@ -10,6 +10,7 @@ import atexit
 import contextvars
 import math
 import os
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -61,6 +62,17 @@ def _current() -> _Loop:
     return _loop
 
 
+def _send(function: Callable[..., object], *args: object) -> bool:
+    """Queue a call that must not raise, and say whether there was still a loop to take it."""
+    if sys.is_finalizing():  # no other thread may run any more
+        return False
+    try:
+        _current().token.run_sync_soon(contextvars.copy_context().run, function, *args)
+    except trio.RunFinishedError:
+        return False
+    return True
+
+
 def on_loop() -> bool:
     """Whether this is the trio thread, as it is in a hook or a destructor callback."""
     return _loop is not None and _loop.thread.ident == threading.get_ident()
@@ -68,8 +80,7 @@ def on_loop() -> bool:
 
 def post(function: Callable[[*Ts], object], /, *args: *Ts) -> None:
     """Have a plain function called on the trio thread, and do not wait. A failure is logged."""
-    with suppress(trio.RunFinishedError):
-        _current().token.run_sync_soon(contextvars.copy_context().run, _logged, function, args)
+    _send(_logged, function, args)
 
 
 def _logged(function: Callable[..., object], args: tuple[object, ...]) -> None:
@@ -81,14 +92,9 @@ def _logged(function: Callable[..., object], args: tuple[object, ...]) -> None:
 
 def call(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
     """Call a plain function on the trio thread, and return or raise as it does."""
-    loop = _current()
-    if loop.thread.ident == threading.get_ident():
-        return function(*args)
     reply: _Reply[T] = _Reply()
-    try:
-        loop.token.run_sync_soon(reply.capture, contextvars.copy_context().run, function, *args)
-    except trio.RunFinishedError:
-        return function(*args)  # every context is closed, and its objects know what to say
+    if on_loop() or not _send(reply.capture, function, *args):
+        return function(*args)  # after `shutdown`, closed objects know what to say
     reply.wait()
     return reply.take()
 
@@ -105,6 +111,7 @@ def run(function: Callable[[*Ts], Awaitable[T]], /, *args: *Ts) -> T:
     except BaseException:
         task.cancel()
         reply.wait()  # until then, it may be using the caller's memory
+        reply.discard()
         raise
     return reply.take()
 
@@ -133,6 +140,9 @@ class _Reply(Generic[T]):
     def take(self) -> T:
         return self._outcomes.pop().unwrap()
 
+    def discard(self) -> None:
+        self._outcomes.clear()  # an error's frames lead back here, and may hold device memory
+
 
 class Task:
     """Starts an async function. ``done`` gets its outcome, once, and must not block or raise."""
@@ -144,18 +154,13 @@ class Task:
         /,
         *args: *Ts,
     ) -> None:
-        self._loop = _current()
         self._scope = trio.CancelScope()
-        variables = contextvars.copy_context()
-        try:
-            self._loop.token.run_sync_soon(variables.run, self._spawn, done, function, args)
-        except trio.RunFinishedError:
+        if not _send(self._spawn, done, function, args):
             done(_stopped())
 
     def cancel(self) -> None:
         """Cancel it, from any thread. ``done`` still hears how it ended."""
-        with suppress(trio.RunFinishedError):
-            self._loop.token.run_sync_soon(self._scope.cancel)
+        post(self._scope.cancel)
 
     def _spawn(
         self,
@@ -166,7 +171,7 @@ class Task:
         if (turn := _turn.get(None)) is not None:  # a callback that waits lets the next one start
             turn.set()
         try:
-            self._loop.nursery.start_soon(self._run, done, function, args, name="bridged")
+            _current().nursery.start_soon(self._run, done, function, args, name="bridged")
         except RuntimeError:  # the nursery has closed
             done(_stopped())
 
@@ -200,7 +205,12 @@ class Block(Generic[T]):
         self._loop: _Loop | None = None
         self._scope = trio.CancelScope()
         self._leave, self._left = trio.Event(), trio.Event()
-        self._failures: list[Exception] = []
+        self._failures: list[BaseException] = []
+
+    @property
+    def entered(self) -> bool:
+        """Whether it was entered in this process, and the trio thread is there to leave it."""
+        return self._loop is not None and self._loop is _loop and self._loop.thread.is_alive()
 
     async def enter(self) -> T:
         loop = _current()
@@ -210,7 +220,7 @@ class Block(Generic[T]):
 
     async def exit(self, failed: bool = False) -> None:
         """Leave it, as if by an exception if ``failed``. Even when cancelled, see it closed."""
-        if self._loop is not _current():  # it was never entered, or only before a fork
+        if not self.entered:
             return
         if failed:
             self._scope.cancel()
@@ -233,8 +243,8 @@ class Block(Generic[T]):
                     entered = True
                     task_status.started(value)
                     await self._leave.wait()
-        except Exception as failure:
-            if not entered:
+        except BaseException as failure:  # even a callback's SystemExit must spare the thread
+            if not entered or isinstance(failure, trio.Cancelled):
                 raise
             self._failures.append(failure)
         finally:

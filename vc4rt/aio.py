@@ -1,0 +1,158 @@
+"""The API of `vc4rt` for asyncio. Callbacks run on the loop that opened the context."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import outcome
+import trio
+
+import vc4rt
+from vc4rt import bridge
+from vc4rt.mirror import Call, Function, Handle, Mirror, targets
+
+__all__ = [
+    "Buffer",
+    "Context",
+    "Event",
+    "Kernel",
+    "Program",
+    "Queue",
+    "UserEvent",
+    "open_context",
+    "wait_for_events",
+]
+
+T = TypeVar("T")
+
+
+async def _run(function: Callable[..., Awaitable[T]], *args: object) -> T:
+    """Await an async function on the trio thread. Cancelling this cancels that."""
+    loop = asyncio.get_running_loop()
+    outcomes: list[outcome.Outcome[T]] = []
+    ended = asyncio.Event()
+
+    def done(result: outcome.Outcome[T]) -> None:
+        outcomes.append(result)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(ended.set)
+
+    task = bridge.Task(done, function, *args)
+    try:
+        await ended.wait()
+    except asyncio.CancelledError:
+        task.cancel()
+        while not ended.is_set():  # until then, it may be using the caller's memory
+            with suppress(asyncio.CancelledError):
+                await ended.wait()
+        outcomes.clear()  # an error's frames lead back here, and may hold device memory
+        raise
+    return outcomes.pop().unwrap()
+
+
+@asynccontextmanager
+async def _enter(call: Call) -> AsyncIterator[Any]:
+    block = call.block()
+    failed = True
+    try:
+        yield await _run(call.enter, block)
+        failed = False
+    finally:
+        if block.entered:
+            await _run(block.exit, failed)
+
+
+class _Asyncio(Mirror):
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__()
+        self._loop = loop
+
+    @staticmethod
+    def waiting(function: Function) -> Function:
+        async def method(self: Handle, /, *args: Any, **options: Any) -> Any:
+            return await _run(Call(self._mirror, function, (self, *args), options).awaited)
+
+        return method
+
+    @staticmethod
+    def managing(function: Function) -> Function:
+        def method(self: Handle, /, *args: Any, **options: Any) -> Any:
+            return _enter(Call(self._mirror, function, (self, *args), options))
+
+        return method
+
+    @staticmethod
+    def iterating(function: Function) -> tuple[str, Function]:
+        async def method(self: Handle) -> AsyncIterator[Any]:
+            steps = function(self._target)
+            try:
+                while (item := await _run(anext, steps, None)) is not None:
+                    yield item
+            finally:
+                bridge.Task(lambda _: None, steps.aclose)
+
+        return "__aiter__", method
+
+    def call_back(self, callback: Callable[[], object]) -> Awaitable[object]:
+        async def call() -> None:
+            if inspect.isawaitable(rest := callback()):
+                await rest
+
+        if self._loop.is_closed():
+            return trio.lowlevel.checkpoint()
+        return _follow(asyncio.run_coroutine_threadsafe(call(), self._loop))
+
+    def notify(self, callback: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(callback)
+
+
+async def _follow(future: concurrent.futures.Future[None]) -> None:
+    """Under trio, wait for an asyncio task. Cancelling this cancels that."""
+    ended = trio.Event()
+    future.add_done_callback(lambda _: bridge.post(ended.set))
+    try:
+        await ended.wait()
+    finally:
+        future.cancel()
+    if not future.cancelled():
+        future.result()
+
+
+if TYPE_CHECKING:  # the signatures are those of the trio API
+    from vc4rt import (
+        Buffer,
+        Context,
+        Event,
+        Kernel,
+        Program,
+        Queue,
+        UserEvent,
+        open_context,
+        wait_for_events,
+    )
+else:
+    Buffer = _Asyncio.derive(vc4rt.Buffer)
+    Context = _Asyncio.derive(vc4rt.Context)
+    Event = _Asyncio.derive(vc4rt.Event)
+    Kernel = _Asyncio.derive(vc4rt.Kernel)
+    Program = _Asyncio.derive(vc4rt.Program)
+    Queue = _Asyncio.derive(vc4rt.Queue)
+    UserEvent = _Asyncio.derive(vc4rt.UserEvent)
+
+    @wraps(vc4rt.open_context, assigned=["__doc__"])
+    @asynccontextmanager
+    async def open_context(*args, **options):
+        mirror = _Asyncio(asyncio.get_running_loop())
+        async with _enter(Call(mirror, vc4rt.open_context, args, options)) as context:
+            yield context
+
+    @wraps(vc4rt.wait_for_events, assigned=["__doc__"])
+    async def wait_for_events(events):
+        await _run(vc4rt.wait_for_events, targets(events))
