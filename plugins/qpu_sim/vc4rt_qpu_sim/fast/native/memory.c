@@ -186,7 +186,7 @@ static void dma_load(Qpu *q, u32 index, u32 address) {
     };
     if (block.rows > 1) {
         if (block.width_mode) return record_fault(q, index, Fault_DMA_SHAPE, 0);
-        block.pitch = pitch_code ? 8 << pitch_code : FIELD(q->load_pitch, 0, 13);
+        block.pitch = pitch_code ? 8 << pitch_code : FIELD(q->load_pitch, 0, 14);
     }
     transfer(q, index, block, address, false);
 }
