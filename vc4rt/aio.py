@@ -69,6 +69,8 @@ async def _enter(call: Call) -> AsyncIterator[Any]:
 
 
 class _Asyncio(Mirror):
+    awaits_callbacks = True
+
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
         self._loop = loop

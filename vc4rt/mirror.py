@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 
 from vc4rt import bridge
 from vc4rt.buffer import Buffer
+from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.observations import CALLER, LiveObject, Origin, find_origin
 from vc4rt.resource import Resource
 
@@ -103,6 +104,9 @@ class Call:
             return callback  # for the trio API to refuse
         mirror = self._mirror
         destructor = self._function is Buffer.add_destructor_callback
+        if inspect.iscoroutinefunction(callback) and (destructor or not mirror.awaits_callbacks):
+            message = "this callback cannot be async, since nothing would await it"
+            raise Error(ErrorCode.INVALID_VALUE, message)
         deliver = mirror.notify if destructor else mirror.call_back
 
         def call(*args: object) -> object:
@@ -144,6 +148,7 @@ def _callback_parameter(function: Function) -> tuple[int, str] | None:
 class Mirror(ABC):
     """The handles of one context."""
 
+    awaits_callbacks: ClassVar[bool]
     _classes: ClassVar[dict[type, type[Handle]]]
 
     def __init_subclass__(cls) -> None:

@@ -33,6 +33,7 @@ def _leave(block: bridge.Block[Any], failed: bool) -> None:
 
 
 class _Blocking(Mirror):
+    awaits_callbacks = False
     block: bridge.Block[Any] | None = None  # that keeps the context open
 
     def __del__(self) -> None:
