@@ -89,6 +89,7 @@ class Function(NamedTuple):
 
 
 FUNCTIONS = {
+    "x / y": Function(3, np.divide, (10, 10)),
     "acos": Function(4, np.arccos, (1,)),
     "acosh": Function(4, np.arccosh),
     "acospi": Function(5, lambda x: np.arccos(x) / np.pi, (1,)),
@@ -206,6 +207,8 @@ def ulps(result, exact, signed_zero=True):
 
 
 def call(name, *operands):
+    if name == "x / y":
+        return " / ".join(operands)
     return f"{name}({', '.join(filter(None, (*operands, FUNCTIONS[name].pointer)))})"
 
 
@@ -230,7 +233,7 @@ def worst(name, count, seed=0, engine="fast"):
 
 def sweep(name):
     """Only the checked engine varies the SFU's error and what overflow gives, by seed."""
-    runs = [(1_000_000, 0, "fast"), (5_000, 1, "checked"), (5_000, 2, "checked")]
+    runs = [(1_000_000, 0, "fast"), *((10_000, seed, "checked") for seed in range(1, 5))]
     return max((worst(name, *run) for run in runs), key=lambda found: found[0])
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 
 import numpy as np
+import pytest
 from vc4rt_qpu_sim import QpuSimulator
 
 from vc4rt.compiler.frontend import source_to_ir
@@ -20,6 +22,15 @@ TYPES = {
     )
 }
 INTEGERS = [dtype for dtype in TYPES if dtype.kind != "f"]
+NUMBERS = list(TYPES.values())
+DTYPES = {name: dtype for dtype, name in TYPES.items()}
+WIDTHS = [2, 3, 4, 8, 16]
+
+
+def every(*axes, quick=()):
+    """Return a test case for each combination. All but those in `quick` are long tests."""
+    cases = itertools.product(*axes)
+    return [pytest.param(*case, marks=() if case in quick else pytest.mark.long) for case in cases]
 
 
 def integers(dtype, shape):

@@ -1,12 +1,23 @@
 """convert_* and the half loads and stores, in every rounding mode."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 
 from tests.builtins import accuracy
-from tests.builtins.device import INTEGERS, TYPES, evaluate, integers, run
+from tests.builtins.device import (
+    DTYPES,
+    INTEGERS,
+    NUMBERS,
+    TYPES,
+    WIDTHS,
+    evaluate,
+    every,
+    integers,
+    run,
+)
 
 TO_WHOLE = {
     "": math.trunc,
@@ -61,6 +72,22 @@ def test_vectors_convert_without_saturation():
     ]
     results = [result[0].tolist() for result in evaluate(calls, np.int32, values)]
     assert results == [[-1, 2, 100], [-2, 2, 101], [255, 2, 100]]
+
+
+@pytest.mark.parametrize(("source", "width"), every(NUMBERS, WIDTHS, quick=[("float", 2)]))
+def test_vectors_convert_as_their_elements_do(source, width):
+    shape = (50, width)
+    values = (
+        np.float32(integers("i8", shape) / 4)
+        if source == "float"
+        else integers(DTYPES[source], shape)
+    )
+    modes = itertools.islice(itertools.cycle(TO_WHOLE), WIDTHS.index(width), None)
+    calls = [f"convert_{name}#{'_sat' * (name != 'float')}{next(modes)}(a)" for name in NUMBERS]
+    vectors = evaluate([call.replace("#", str(width)) for call in calls], list(TYPES), values)
+    scalars = evaluate([call.replace("#", "") for call in calls], list(TYPES), values.ravel())
+    for vector, scalar, call in zip(vectors, scalars, calls, strict=True):
+        np.testing.assert_array_equal(vector.ravel(), scalar, call)
 
 
 @pytest.mark.parametrize("source", [np.int16, np.int32, np.uint32, np.int64, np.uint64])

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.builtins.device import INTEGERS, TYPES, evaluate, integers
+from tests.builtins.device import INTEGERS, TYPES, WIDTHS, evaluate, integers
 
 
 def references(dtype):
@@ -56,7 +56,7 @@ def test_vectors_on_the_checked_engine():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("width", [2, 3, 4, 8, 16])
+@pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_vectors(dtype, width):
     check(dtype, width)

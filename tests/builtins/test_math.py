@@ -5,7 +5,7 @@ import pytest
 
 from tests.builtins import accuracy
 from tests.builtins.accuracy import FUNCTIONS
-from tests.builtins.device import TYPES, evaluate, run
+from tests.builtins.device import TYPES, WIDTHS, evaluate, every, run
 
 INF, NAN = np.inf, np.nan
 
@@ -131,7 +131,15 @@ def test_approximate_functions(prefix, tolerance):
         np.testing.assert_allclose(result, expected[call], tolerance, tolerance / 4, err_msg=call)
 
 
-@pytest.mark.parametrize("width", [2, 3, 4, 8, 16])
+@pytest.mark.parametrize(("name", "width"), every(FUNCTIONS, WIDTHS, quick=[("pown", 3)]))
+def test_vector_forms_are_within_the_limit(name, width):
+    with np.errstate(all="ignore"):
+        inputs = [np.resize(each, (2000, width)) for each in accuracy.arguments(name, 2000, width)]
+        result = evaluate(accuracy.call(name, *"abc"[: len(inputs)]), np.float32, *inputs)
+        assert accuracy.errors(name, inputs, result).max() <= limit(name)
+
+
+@pytest.mark.parametrize("width", WIDTHS)
 def test_vector_forms_agree_with_the_scalar_ones(width):
     x, y = np.float32(np.random.default_rng(width).uniform(-9, 9, (2, 20, width)))
     calls = ["fmin(a, 1.0f)", "modf(a, &spare)", "spare", "atan(a)", "remquo(a, b, &spare_int)"]

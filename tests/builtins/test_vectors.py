@@ -4,12 +4,22 @@ import numpy as np
 import pytest
 
 from tests.builtins import accuracy
-from tests.builtins.device import TYPES, evaluate, integers, run
+from tests.builtins.device import DTYPES, NUMBERS, TYPES, WIDTHS, evaluate, every, integers, run
 
 
-@pytest.mark.parametrize(("shape", "true"), [((-1,), 1), ((-1, 2), -1)])
-def test_relations(shape, true):
-    a, b = (axis.reshape(shape) for axis in np.meshgrid(accuracy.SPECIAL, accuracy.SPECIAL))
+def unsigned(name):
+    return f"u{DTYPES[name].itemsize}"
+
+
+def patterns(name, shape):
+    """Return unsigned integers of the type's size, which compare exactly even if it is float."""
+    return integers(unsigned(name), shape)
+
+
+@pytest.mark.parametrize("width", every([1, *WIDTHS], quick=[(1,), (2,)]))
+def test_relations(width):
+    shape, true = ((1024, width), -1) if width > 1 else (1024, 1)
+    a, b = (np.resize(axis, shape) for axis in np.meshgrid(accuracy.SPECIAL, accuracy.SPECIAL))
     expected = {
         "isequal(a, b)": a == b,
         "isnotequal(a, b)": a != b,
@@ -30,15 +40,25 @@ def test_relations(shape, true):
         np.testing.assert_array_equal(result, expected[call] * true, call)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.int64])
-def test_vectors_are_chosen_by_top_bits_and_scalars_by_any(dtype):
-    a, b, c = integers(dtype, (3, 100, 3))
-    name = TYPES[np.dtype(dtype)]
-    calls = [f"select(a, b, as_u{name}3(c))", "select(a.x, b.x, c.x)", "any(c)", "all(c)"]
-    vector, *scalars = evaluate([f"({name}3)({call})" for call in calls], dtype, a, b, c)
-    np.testing.assert_array_equal(vector, np.where(c < 0, b, a))
-    expected = [np.where(c, b, a)[:, 0], (c < 0).any(axis=1), (c < 0).all(axis=1)]
-    np.testing.assert_array_equal([result[:, 0] for result in scalars], expected)
+@pytest.mark.parametrize(
+    ("name", "width"), every(NUMBERS, WIDTHS, quick=[("char", 3), ("float", 4), ("long", 2)])
+)
+def test_vectors_are_chosen_by_top_bits_and_scalars_by_any(name, width):
+    signed = unsigned(name).replace("u", "i")
+    a, b, c = integers(signed, (3, 100, width))
+    mask = f"{TYPES[c.dtype]}{width}"
+    x, y, z = (f"as_{name}{width}({operand})" for operand in "abc")
+    expected = {
+        f"as_{mask}(select({x}, {y}, c))": np.where(c < 0, b, a),
+        f"as_{mask}(select({x}, {y}, as_u{mask}(c)))": np.where(c < 0, b, a),
+        f"as_{mask}(bitselect({x}, {y}, {z}))": a & ~c | b & c,
+        f"as_{TYPES[c.dtype]}(select({x}.x, {y}.x, c.x))": np.where(c, b, a)[:, :1],
+        "any(c)": (c < 0).any(axis=1, keepdims=True),
+        "all(c)": (c < 0).all(axis=1, keepdims=True),
+    }
+    results = evaluate([f"({mask})({call})" for call in expected], signed, a, b, c)
+    for result, call in zip(results, expected, strict=True):
+        assert (result == expected[call]).all(), call
 
 
 @pytest.mark.parametrize("width", [2, 3, 4])
@@ -66,20 +86,32 @@ def test_geometry_at_the_ends_of_the_range():
     np.testing.assert_allclose(unit, expected, 5e-7)
 
 
-@pytest.mark.parametrize(("dtype", "width"), [(np.uint8, 16), (np.uint32, 4), (np.uint64, 2)])
-def test_shuffles_use_the_low_bits_of_the_mask(dtype, width):
-    a, b, c = integers(dtype, (3, 40, width))
-    one, two = evaluate(["shuffle(a, c)", "shuffle2(a, b, c)"], dtype, a, b, c)
-    for result, table in ((one, a), (two, np.hstack([a, b]))):
-        chosen = np.take_along_axis(table, np.intp(c % table.shape[1]), axis=1)
-        np.testing.assert_array_equal(result, chosen)
+@pytest.mark.parametrize(
+    ("name", "width", "chosen"),
+    every(NUMBERS, *[[2, 4, 8, 16]] * 2, quick=[("uchar", 16, 4), ("float", 4, 8), ("long", 2, 2)]),
+)
+def test_shuffles_use_the_low_bits_of_the_mask(name, width, chosen):
+    tables, masks = patterns(name, (40, 2 * width)), patterns(name, (40, chosen))[::-1]
+    source = f"""kernel void test(
+            global {name}{width} *in, global {TYPES[masks.dtype]}{chosen} *masks,
+            global {name}{chosen} *one, global {name}{chosen} *two) {{
+        size_t i = get_global_id(0);
+        one[i] = shuffle(in[2 * i], masks[i]);
+        two[i] = shuffle2(in[2 * i], in[2 * i + 1], masks[i]);
+    }}"""
+    one, two = run(source, tables, masks, 0 * masks, 0 * masks, items=40)[2:]
+    for result, size in ((one, width), (two, 2 * width)):
+        np.testing.assert_array_equal(result, np.take_along_axis(tables, np.intp(masks % size), 1))
 
 
 @pytest.mark.parametrize(
-    ("dtype", "width"), [(np.int8, 3), (np.uint8, 16), (np.int16, 2), (np.int32, 8), (np.int64, 3)]
+    ("name", "width"),
+    every(
+        NUMBERS, WIDTHS, quick=[("char", 3), ("uchar", 16), ("short", 2), ("int", 8), ("long", 3)]
+    ),
 )
-def test_loads_and_stores_need_only_an_elements_alignment(dtype, width):
-    name, count = TYPES[np.dtype(dtype)], 20 * width
+def test_loads_and_stores_need_only_an_elements_alignment(name, width):
+    count = 20 * width
     source = f"""kernel void test(constant {name} *in, global {name} *out) {{
         size_t i = get_global_id(0);
         local {name} shared[{count + 1}];
@@ -89,24 +121,34 @@ def test_loads_and_stores_need_only_an_elements_alignment(dtype, width):
         vstore{width}(vload{width}(19 - i, shared + 1), 0, own + 1);
         vstore{width}(vload{width}(0, own + 1), 19 - i, out + 3);
     }}"""
-    values = integers(dtype, count + 1)
-    result = run(source, values, np.full(count + 4, 9, dtype), items=20, group=20, engine="checked")
+    values = patterns(name, count + 1)
+    nines = np.full(count + 4, 9, values.dtype)
+    result = run(source, values, nines, items=20, group=20, engine="checked")
     assert result[1].tolist() == [9, 9, 9, *values[1:].tolist(), 9]
 
 
-def test_aligned_halves_in_threes_take_the_room_of_four():
-    source = """kernel void test(const global half *in, global half *packed, global half *padded) {
+@pytest.mark.parametrize(
+    ("width", "mode"), every(WIDTHS, ["", "_rte", "_rtz", "_rtp", "_rtn"], quick=[(3, "_rtz")])
+)
+def test_vectors_of_halves_and_the_room_of_four_that_aligned_threes_take(width, mode):
+    source = f"""kernel void test(constant half *in, global half *packed, global half *padded) {{
         size_t i = get_global_id(0);
-        vstore_half3(vloada_half3(i, in), i, packed);
-        vstorea_half3_rtz(vload_half3(i, in), i, padded);
-    }"""
-    _, packed, padded = run(source, np.float16(range(8)), *np.full((2, 8), -1, np.float16), items=2)
-    assert packed.tolist() == [0, 1, 2, 4, 5, 6, -1, -1]
-    assert padded.tolist() == [0, 1, 2, -1, 3, 4, 5, -1]
+        vstore_half{width}{mode}(vloada_half{width}(i, in), i, packed);
+        vstorea_half{width}{mode}(vload_half{width}(i, in), i, padded);
+    }}"""
+    values = np.arange(20 * (width + (width == 3)), dtype=np.float16).reshape(20, -1)
+    blank = np.full_like(values, -1)
+    _, packed, padded = run(source, values, blank[:, :width], blank, items=20)
+    blank[:, :width] = values.ravel()[: 20 * width].reshape(20, width)
+    np.testing.assert_array_equal(packed, values[:, :width])
+    np.testing.assert_array_equal(padded, blank)
 
 
-@pytest.mark.parametrize(("name", "dtype", "size"), [("uchar", np.uint8, 1), ("int3", np.int32, 4)])
-def test_a_group_copies_together(name, dtype, size):
+@pytest.mark.parametrize(
+    ("scalar", "width"), every(NUMBERS, ["", *WIDTHS], quick=[("uchar", ""), ("int", 3)])
+)
+def test_a_group_copies_together(scalar, width):
+    name, size = f"{scalar}{width}", 4 if width == 3 else width or 1
     source = f"""kernel void test(const global {name} *in, global {name} *out) {{
         local {name} tile[50];
         in += 50 * get_group_id(0);
@@ -121,8 +163,8 @@ def test_a_group_copies_together(name, dtype, size):
         }};
         wait_group_events(2, events);
     }}"""
-    values = integers(dtype, (2, 50, size))
-    expected = np.zeros((2, 60, size), dtype)
+    values = patterns(scalar, (2, 50, size))
+    expected = np.zeros((2, 60, size), values.dtype)
     result = run(source, values, expected, items=36, group=18, engine="checked")[1]
     expected[:, :20], expected[:, 20::2] = values[:, :40:2], values[:, :20]
     np.testing.assert_array_equal(result, expected)
