@@ -1,0 +1,56 @@
+"""Kernels and their arguments."""
+
+from __future__ import annotations
+
+from vc4rt import Buffer, Kernel, Local, Program
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.icd import pointers
+from vc4rt.icd.calls.registry import answers
+from vc4rt.icd.parameters import Room
+from vc4rt.icd.state import State
+from vc4rt.qpu.signature import AddressSpace, Parameter
+
+
+@answers("clCreateKernel")
+def create(state: State, program: Program, name: int) -> int:
+    return state.handles.own(program.kernel(pointers.text(name, "kernel_name")))
+
+
+@answers("clCreateKernelsInProgram")
+def create_all(state: State, program: Program, room: Room) -> None:
+    count = program.get_info("NUM_KERNELS")
+    if not room.address:
+        pointers.store(room.count_address, "I", [count])
+    elif room.length < count:
+        message = f"there is room for {room.length} kernels, and {program} has {count}"
+        raise Error(ErrorCode.INVALID_VALUE, message)
+    else:
+        room.fill([state.handles.own(kernel) for kernel in program.kernels()])
+
+
+@answers("clSetKernelArg")
+def set_arg(state: State, kernel: Kernel, index: int, size: int, address: int) -> None:
+    parameters = kernel.signature.parameters
+    known = index < len(parameters)  # or else the runtime refuses the index
+    kernel.set_arg(index, _value(state, parameters[index], size, address) if known else None)
+
+
+def _value(state: State, parameter: Parameter, size: int, address: int) -> object:
+    if parameter.space is AddressSpace.LOCAL:
+        if address:
+            message = f"arg_value must be null for the __local parameter {parameter.name}"
+            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
+        return Local(size)
+    if parameter.space is AddressSpace.PRIVATE:
+        pointers.require(address, "arg_value", ErrorCode.INVALID_ARG_VALUE)
+        _check_size(parameter, size, parameter.size)
+        return pointers.view(address, size)
+    _check_size(parameter, size, pointers.POINTER_SIZE)
+    handle = address and pointers.words(address, 1, "arg_value")[0]
+    return state.handles.find(handle, Buffer) if handle else None
+
+
+def _check_size(parameter: Parameter, size: int, expected: int) -> None:
+    if size != expected:
+        message = f"{parameter.type_name} {parameter.name} takes {expected} bytes, not {size}"
+        raise Error(ErrorCode.INVALID_ARG_SIZE, message)

@@ -1,0 +1,34 @@
+"""Starts the driver in the host process. The shim's boot script calls `start`."""
+
+from __future__ import annotations
+
+import threading
+
+from vc4rt.errors import Error
+from vc4rt.icd import host, library
+from vc4rt.icd.shim import Shim
+
+
+def start(links: int, fingerprint: str) -> None:
+    """Return once calls are being answered. The shim offers no platform if this raises."""
+    if fingerprint != library.fingerprint():
+        raise ImportError("its library is from another vc4rt; run `vc4rt icd install` again")
+    shim = Shim.from_address(links)
+    if shim.embedded:
+        host.settle_in_c_program(shim)
+
+    # Only now, so that an interrupt during these slow imports meets the host's own handler.
+    from vc4rt import Platform, bridge
+    from vc4rt.icd.server import serve
+    from vc4rt.plugins import discovery
+
+    if discovery.default_backend() == "host_opencl":
+        return  # it asks the loader for the platforms, and the loader is waiting for us
+    platform = Platform()
+    try:
+        _ = platform.device  # off the trio thread, since a backend may ask its hardware
+    except Error as error:
+        host.complain(f"there is no device: {error}")
+    serving = threading.Event()
+    bridge.Task(lambda _: serving.set(), serve, shim, platform, serving.set)
+    serving.wait()

@@ -1,0 +1,74 @@
+"""What it takes to be a good guest in someone else's process."""
+
+from __future__ import annotations
+
+import gc
+import io
+import signal
+import sys
+import threading
+from collections import deque
+from typing import TYPE_CHECKING
+
+from vc4rt.icd.shim import Shim
+
+if TYPE_CHECKING:
+    from vc4rt import Event
+
+_RUNTIME_THREADS = ("vc4rt", "Trio")
+
+
+def complain(message: object) -> None:
+    """C gets only a code, so what has no other way to the user goes here."""
+    if sys.stderr is not None:
+        print(f"vc4rt: {message}", file=sys.stderr, flush=True)
+
+
+def settle_in_c_program(shim: Shim) -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # importing `signal` installed it
+    sys.stdout = _StandardOutput(shim)
+
+
+class _StandardOutput(io.TextIOBase):
+    """Sends a kernel's printf through C's stdout, to keep it in order with the host's own."""
+
+    def __init__(self, shim: Shim) -> None:
+        self._write = shim.write_output
+
+    def write(self, text: str) -> int:
+        data = text.encode("utf-8", "surrogateescape")
+        self._write(data, len(data))
+        return len(text)
+
+
+class Borrowers:
+    """The commands that use a Python host's memory while it goes on.
+
+    PyOpenCL waits for such a command when its event becomes garbage, and then frees the memory.
+    A thread of the runtime cannot wait for itself. So while there is such a command, a collection
+    that starts on one of those threads is given nothing to collect.
+    """
+
+    def __init__(self) -> None:
+        self._events: deque[Event] = deque()
+        self._frozen = False
+        gc.callbacks.append(self._guard)
+
+    def add(self, event: Event) -> None:
+        self._events.append(event)
+        self.forget_ended()
+
+    def forget_ended(self) -> None:
+        while self._events and self._events[0].status <= 0:
+            self._events.popleft()
+
+    def _guard(self, phase: str, details: object) -> None:
+        if phase == "start" and self._events:
+            ours = threading.current_thread().name.startswith(_RUNTIME_THREADS)
+            self._frozen = ours and any(event.status > 0 for event in reversed(self._events))
+            if self._frozen:
+                gc.freeze()
+        elif self._frozen:
+            self._frozen = False
+            gc.unfreeze()

@@ -1,0 +1,118 @@
+"""The task that answers the shim's calls. No exception gets past it."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import trio
+
+from vc4rt import Platform, bridge
+from vc4rt.errors import Error, ErrorCode
+from vc4rt.icd import calls, host, parameters
+from vc4rt.icd.callbacks import Callbacks
+from vc4rt.icd.calls import contexts
+from vc4rt.icd.handles import Handles
+from vc4rt.icd.shim import Call, Shim
+from vc4rt.icd.state import State
+from vc4rt.icd.table import ENTRIES
+
+_BURST = 64  # calls in a row, before the actors get a turn
+
+
+class _Handler(NamedTuple):
+    name: str
+    decode: Callable[[list[int]], list[Any]]
+    function: Callable[..., Any]
+
+
+async def serve(shim: Shim, platform: Platform, started: Callable[[], None]) -> None:
+    async with trio.open_nursery() as nursery:
+        state = State(
+            platform,
+            Handles(shim.dispatch),
+            Callbacks(nursery.start_soon),
+            nursery,
+            {entry.name: shim.entries[number] for number, entry in enumerate(ENTRIES)},
+            None if shim.embedded else host.Borrowers(),
+        )
+        server = _Server(shim, state)
+        shim.open_queue()
+        started()
+        try:
+            while True:
+                await trio.lowlevel.wait_readable(shim.bell)
+                server.answer_burst()
+        finally:
+            state.callbacks.silenced = True
+            shim.close_queue()
+            while call := shim.take():
+                shim.answer(call, 0, ErrorCode.INVALID_OPERATION)
+
+
+class _Server:
+    def __init__(self, shim: Shim, state: State) -> None:
+        self._shim, self._state = shim, state
+        self._verbose = os.environ.get("VC4RT_ICD_DEBUG", "0") not in ("", "0")
+        rows = [(entry.name, entry.kinds, calls.function_of(entry.name)) for entry in ENTRIES]
+        rows += [("exit", (), contexts.stop_work), ("exit", (), contexts.close_all)]
+        self._handlers = [
+            _Handler(name, parameters.decoder(kinds, state.handles), partial(function, state))
+            for name, kinds, function in rows
+        ]
+
+    def answer_burst(self) -> None:
+        shim = self._shim
+        call = shim.take()
+        for remaining in reversed(range(_BURST)):
+            if not call:
+                break
+            entry, thread, *words = Call.from_address(call)[:]
+            name, decode, function = self._handlers[entry]
+            try:
+                result, status = function(*decode(words)) or 0, 0
+            except Exception as failure:
+                result, status = 0, self._status(name, failure)
+            if type(result) is not int:
+                self._answer_later(call, thread, name, result)
+                break
+            if remaining:
+                call = shim.answer_and_take(call, result, status)
+            else:
+                shim.answer(call, result, status)
+        shim.stop_listening()
+        if self._state.borrowers:
+            self._state.borrowers.forget_ended()
+
+    def _answer_later(self, call: int, thread: int, name: str, rest: Awaitable[int | None]) -> None:
+        if variables := self._state.callbacks.running.get(thread):
+            # In this way the bridge sees a callback wait, and lets the next one start.
+            variables.copy().run(bridge.Task, lambda _: None, self._finish, call, name, rest)
+        else:
+            self._state.nursery.start_soon(self._finish, call, name, rest, name=name)
+
+    async def _finish(self, call: int, name: str, rest: Awaitable[int | None]) -> None:
+        result, status = 0, int(ErrorCode.INVALID_OPERATION)  # if the process ends first
+        try:
+            result, status = await rest or 0, 0
+        except calls.FailedWithResult as failure:
+            result, status = failure.result, self._status(name, failure.error)
+        except Exception as failure:
+            status = self._status(name, failure)
+        finally:
+            self._shim.answer(call, result, status)
+
+    def _status(self, name: str, failure: Exception) -> int:
+        if isinstance(failure, Error):
+            if self._verbose:
+                host.complain(f"{name}: {failure}")
+            return failure.code
+        if isinstance(failure, MemoryError):
+            return ErrorCode.OUT_OF_HOST_MEMORY
+        host.complain(
+            f"{name} failed unexpectedly:\n{''.join(traceback.format_exception(failure))}"
+        )
+        return ErrorCode.OUT_OF_RESOURCES

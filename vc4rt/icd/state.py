@@ -1,0 +1,31 @@
+"""What the calls of one process share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import trio
+
+from vc4rt import Context, Platform
+from vc4rt.icd.callbacks import Callbacks
+from vc4rt.icd.handles import Handles
+from vc4rt.icd.host import Borrowers
+
+
+@dataclass
+class OpenContext:
+    properties: tuple[int, ...]
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope)  # cancelling it closes
+    closed: trio.Event = field(default_factory=trio.Event)
+
+
+@dataclass
+class State:
+    platform: Platform
+    handles: Handles
+    callbacks: Callbacks
+    nursery: trio.Nursery
+    functions: dict[str, int]  # the addresses of the extensions' functions
+    borrowers: Borrowers | None  # in a Python host
+    contexts: dict[Context, OpenContext] = field(default_factory=dict)
+    builds: int = 0  # in progress
