@@ -95,6 +95,18 @@ def test_cost_by_line_points_at_a_store_that_scatters():
     assert sum(cost.instructions for cost in costs) == counters.instructions
 
 
+def test_a_store_scatters_even_if_a_few_of_its_words_are_neighbours():
+    mostly_one_word = f"""
+        and.sf -, r3, 7
+        ldi r0, {vdw(items=1)}
+        ldi.zs r0, {vdw(items=4)}
+        mov vw_setup, r0
+        ldi vw_addr, {BASE}
+        mov -, vw_wait
+    """
+    assert run(mostly_one_word).estimate.scatters.any()
+
+
 def test_dispatches_add_up():
     once = run("nop")
     twice = Counters(2 * once.instructions, once.activities * 2)

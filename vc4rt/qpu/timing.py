@@ -53,7 +53,7 @@ class Estimate:
     code: bytes
     executions: NDArray[np.int64]
     costs: Times  # in seconds; a stall counts against the instruction that made the request
-    scatters: NDArray[np.bool_]  # it starts stores of one item a row
+    scatters: NDArray[np.bool_]  # it starts stores of under two words a row, on average
 
     @property
     def seconds(self) -> float:
@@ -134,7 +134,7 @@ class _Run:
                 busy = runs * DMA_START[file] + max(rows, volume / LINE_BYTES) * DMA_ROW[file]
                 transfers[file][index] = busy
                 self._demands[_MEMORY, index] += max(0, busy - runs * self._until_wait(index, file))
-                self.scatters[index] = file == "b" and volume <= 4 * rows
+                self.scatters[index] = file == "b" and volume < 8 * rows
         return max(transfers.values(), key=np.sum)
 
     def _until_wait(self, index: int, file: effects.File) -> int:
