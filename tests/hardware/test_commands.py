@@ -11,6 +11,7 @@ from tests.hardware.standin import StandIn
 from vc4rt import compiler
 from vc4rt.cli import main
 from vc4rt.plugins import discovery
+from vc4rt.plugins.contracts import Finding
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.testing.contract import BACKEND_CONTRACT
 
@@ -21,6 +22,7 @@ def install(monkeypatch, tmp_path):
     plugins = {name: discovery.installed()[name] for name in ("qpu_sim", "fake_thermal")}
     monkeypatch.setattr(discovery, "installed", lambda: plugins)
     monkeypatch.setenv("VC4RT_BACKEND", "qpu_sim")
+    monkeypatch.setattr("vc4rt.icd.installation.diagnose", list)
     monkeypatch.chdir(tmp_path)
     return lambda name, make: plugins.update({name: SimpleNamespace(load=lambda: make)})
 
@@ -47,6 +49,12 @@ def test_doctor_fails_only_for_the_chosen_backend(install, capsys):
     assert main(["doctor"]) == 0
     assert "not a Raspberry Pi\n           cure: use the backend qpu_sim" in capsys.readouterr().out
     assert main(["doctor", "--backend", "mailbox_hw"]) == 1
+
+
+def test_doctor_fails_for_a_broken_icd(install, capsys, monkeypatch):
+    monkeypatch.setattr("vc4rt.icd.installation.diagnose", lambda: [Finding("problem", "no start")])
+    assert main(["doctor"]) == 1
+    assert "(ICD)\n  problem  no start" in capsys.readouterr().out
 
 
 def test_doctor_without_a_compiler(install, capsys, monkeypatch):

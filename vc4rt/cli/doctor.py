@@ -12,6 +12,7 @@ from vc4rt import compiler, profiles
 from vc4rt.cli.backends import explain
 from vc4rt.cli.terminal import add_backend_option, progress
 from vc4rt.errors import Error
+from vc4rt.icd import installation as icd
 from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import BuildRequest, Finding, ProgramInput
 
@@ -20,7 +21,9 @@ _REINSTALL = "reinstall vc4rt, which brings the right llvmlite and ziglang"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_backend_option(parser)
-    parser.epilog = "The exit status is 1 if the compiler or the chosen backend has a problem."
+    parser.epilog = (
+        "The exit status is 1 if the compiler, the ICD or the chosen backend has a problem."
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,6 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
         if findings:
             problem = _section(f"{name} (chosen)" if name == chosen else name, findings)
             failed |= problem and name == chosen
+    with progress("checking the ICD"):
+        findings = icd.diagnose()
+    failed |= _section("OpenCL driver (ICD)", findings)
     return int(failed)
 
 
