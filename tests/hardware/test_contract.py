@@ -6,11 +6,12 @@ from vc4rt_qpu_sim import QpuSimulator
 
 import vc4rt
 from benchmarks.workloads import cases
+from benchmarks.workloads.launch import Launch
 from tests.hardware import standin
 from vc4rt.testing.contract import BACKEND_CONTRACT
 
 
-@pytest.fixture(params=["fast", "checked", *standin.VARIANTS, "host_opencl"])
+@pytest.fixture
 def backend(request):
     if request.param == "host_opencl":
         yield request.getfixturevalue("pocl")
@@ -22,25 +23,28 @@ def backend(request):
         yield QpuSimulator(request.param)
 
 
+@pytest.mark.parametrize(
+    "backend", ["fast", "checked", *standin.VARIANTS, "host_opencl"], indirect=True
+)
 @pytest.mark.parametrize("name", BACKEND_CONTRACT)
 def test_contract(backend, name):
     BACKEND_CONTRACT[name](backend)
 
 
+@pytest.mark.parametrize(
+    "backend",
+    [
+        "host_opencl",
+        "cma-64",
+        "mailbox-32",
+        pytest.param("cma-32", marks=pytest.mark.long),
+        pytest.param("mailbox-64", marks=pytest.mark.long),
+    ],
+    indirect=True,
+)
 @pytest.mark.parametrize("name", cases.NAMES)
 async def test_workload(backend, name):
-    case = cases.make(name)
-    async with vc4rt.open_context(backend=backend) as context:
-        program = await context.build(case.source, options=case.options)
-        arguments = []
-        for argument in case.args:
-            if isinstance(argument, cases.Local):
-                arguments.append(vc4rt.Local(argument.nbytes))
-            else:
-                arguments.append(
-                    await context.create_buffer(argument) if argument.ndim else argument
-                )
-        queue = context.create_queue()
-        sizes = {"global_size": case.global_size, "local_size": case.local_size}
-        await queue.run(program.kernel(name), arguments, **sizes)
-        assert case.matches(await queue.read(arguments[case.output]))
+    """tests/test_workloads.py runs them on the simulator."""
+    async with vc4rt.open_context(backend) as context:
+        launch = await Launch.prepare(context, cases.make(name))
+        await launch.run()  # raises unless the result matches the reference
