@@ -152,8 +152,12 @@ else:
     @asynccontextmanager
     async def open_context(*args, **options):
         mirror = _Asyncio(asyncio.get_running_loop())
-        async with _enter(Call(mirror, vc4rt.open_context, args, options)) as context:
-            yield context
+        try:
+            async with _enter(Call(mirror, vc4rt.open_context, args, options)) as context:
+                bridge.watch_sigterm()
+                yield context
+        finally:
+            bridge.watch_sigterm()
 
     @wraps(vc4rt.wait_for_events, assigned=["__doc__"])
     async def wait_for_events(events):

@@ -10,6 +10,7 @@ import atexit
 import contextvars
 import math
 import os
+import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable
@@ -33,6 +34,7 @@ class _Loop:
     nursery: trio.Nursery
 
     def __init__(self) -> None:
+        self.blocks = 0  # that are open
         self.last_turn = trio.Event()  # of the newest callback
         self.last_turn.set()
         started = threading.Event()
@@ -236,7 +238,8 @@ class Block(Generic[T]):
             raise self._failures.pop()
 
     async def _hold(self, task_status: trio.TaskStatus[T]) -> None:
-        entered = False
+        loop, entered = _current(), False
+        loop.blocks += 1
         try:
             with self._scope:
                 async with self._manager as value:
@@ -248,6 +251,7 @@ class Block(Generic[T]):
                 raise
             self._failures.append(failure)
         finally:
+            loop.blocks -= 1
             self._left.set()
 
 
@@ -282,6 +286,23 @@ def shutdown() -> None:
         loop.token.run_sync_soon(loop.nursery.cancel_scope.cancel)
     if not on_loop():
         loop.thread.join(_EXIT_SECONDS)
+
+
+def watch_sigterm() -> None:
+    """While any block is open, have SIGTERM close it first, unless the application handles it.
+
+    Call this after a block is entered or left. Only the main thread can do anything about it.
+    """
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if on_main_thread and signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _terminate):
+        signal.signal(signal.SIGTERM, _terminate if _loop and _loop.blocks else signal.SIG_DFL)
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # so a second one does not wait
+    shutdown()
+    signal.raise_signal(signal.SIGTERM)
+    os._exit(128 + signal.SIGTERM)  # a container's first process is deaf to the default action
 
 
 def _forget_parents_loop() -> None:

@@ -97,10 +97,13 @@ else:
 
     def _close(self):
         """Stop all its work and give the device back. Raises the first failure of a callback."""
-        _leave(self._mirror.block, failed=False)
+        _exit(self, None, None, None)
 
     def _exit(self, kind, error, traceback):
-        _leave(self._mirror.block, failed=kind is not None)
+        try:
+            _leave(self._mirror.block, failed=kind is not None)
+        finally:
+            bridge.watch_sigterm()
 
     Buffer = _Blocking.derive(vc4rt.Buffer)
     Context = _Blocking.derive(vc4rt.Context, close=_close, __exit__=_exit)
@@ -116,7 +119,9 @@ else:
         mirror = _Blocking()
         call = Call(mirror, vc4rt.open_context, args, options)
         mirror.block = call.block()
-        return bridge.run(call.enter, mirror.block)
+        context = bridge.run(call.enter, mirror.block)
+        bridge.watch_sigterm()
+        return context
 
     @wraps(vc4rt.wait_for_events, assigned=["__doc__"])
     def wait_for_events(events):
