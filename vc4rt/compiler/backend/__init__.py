@@ -20,7 +20,12 @@ from vc4rt.qpu.signature import Signature
 
 Dump = Callable[[str, str], None]  # takes the name of a stage and its listing
 
-_PASSES = (optimize.remove_dead_code, optimize.hoist_invariants)
+_PASSES = (
+    optimize.remove_dead_code,
+    optimize.drop_needless_masks,
+    optimize.remove_dead_code,
+    optimize.hoist_invariants,
+)
 
 
 def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Executable:
@@ -76,12 +81,11 @@ def _kernel(
 
 def _code(lowered: Lowered, dump: Dump | None) -> tuple[Code, bool]:
     """Return the code, and whether it can work with local memory in the VPM."""
-    for name, run in (("lower", None), *((run.__name__, run) for run in _PASSES)):
-        if run:
-            run(lowered.body)
+    for run in _PASSES:
+        run(lowered.body)
         if dump:
             ir.verify(lowered.body)
-            dump(name, ir.dump(lowered.body))
+            dump(run.__name__, ir.dump(lowered.body))
     selected = Selector(lowered.body)
     code = generate(
         selected,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 WORD = 0xFFFFFFFF
 SIGN = 0x80000000
@@ -23,15 +24,22 @@ SFU = frozenset({"recip", "rsqrt", "exp2", "log2"})
 COMPARISONS = frozenset({"eq", "gt", "ltu", "fgt"})
 PURE = ALU | SFU | COMPARISONS | {"select"}
 
-# Memory operations take an address first, and move whole words unless said otherwise.
-#   gather            through the TMU; every lane needs a valid address
-#   load              coherent; attribute: whether the address may be in the VPM
-#   store             address and values; attribute: bytes of each value, and the above
-#   atomic            address and operands; attribute: the operation
+# Memory operations take an address first. The attribute of all but gather is an `Access`.
+#   gather            a word, through the TMU; every lane needs a valid address
+#   load              a word, coherently
+#   store             address and values
+#   atomic            address and operands
 # In all but gather, a lane with the address IDLE does nothing.
 IDLE = WORD
 READS = frozenset({"gather", "load"})
 EFFECTS = frozenset({"store", "atomic", "barrier"})
+
+
+class Access(NamedTuple):
+    local: bool = False  # so the address may be in the VPM
+    uniform: bool = False  # no lane is idle, and all have the same operands
+    item_bytes: int = 4
+    operation: str = ""  # of an atomic
 
 
 @dataclass(eq=False, slots=True)
@@ -150,13 +158,13 @@ def dump(body: list[Node]) -> str:
         if value.op == "const":
             return f"{value.ones:#x}"
         if value.op in LEAVES:
-            return value.op if value.attr is None else "{}[{}]".format(*value.attr)  # type: ignore[misc]
+            return "{}[{}]".format(*value.attr) if isinstance(value.attr, tuple) else value.op
         return f"v{numbers.setdefault(value, len(numbers))}"
 
     def lines(nodes: list[Node], indent: str) -> Iterator[str]:
         for node in nodes:
             if isinstance(node, Value):
-                attr = "" if node.attr is None else f" {node.attr}"
+                attr = f" {tuple(node.attr)}" if isinstance(node.attr, Access) else ""
                 yield f"{indent}{name(node)} = {node.op}{attr} {', '.join(map(name, node.args))}"
                 continue
             if isinstance(node, Batches):

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from vc4rt.compiler.backend.ir import (
     EFFECTS,
     LEAVES,
     PURE,
+    WORD,
+    Access,
     Batches,
     Guard,
     Loop,
@@ -52,6 +56,51 @@ def remove_dead_code(body: list[Node]) -> None:
     for node in live:
         if isinstance(node, Loop | Guard):
             node.merges = [merge for merge in node.merges if merge.value in live]
+
+
+def drop_needless_masks(body: list[Node]) -> None:
+    """Narrow integers are masked after every step. Skip that where nothing looks at those bits."""
+    nodes = list(walk(body))
+    demanded: dict[Value, int] = defaultdict(int)
+    for node in nodes:
+        if not isinstance(node, Value):
+            demanded.update(dict.fromkeys(operands(node), WORD))
+    for node in reversed(nodes):
+        if isinstance(node, Value):
+            wanted = _demands(node, demanded[node])
+            node.args = tuple(map(_unmasked, node.args, wanted))
+            for arg, bits in zip(node.args, wanted, strict=True):
+                demanded[arg] |= bits
+
+
+def _demands(value: Value, bits: int) -> list[int]:
+    """Return the bits of each operand that can affect these bits of the result."""
+    up_to, n = (1 << bits.bit_length()) - 1, value.args[-1].constant if value.args else None
+    match value.op, value.attr:
+        case "and", _ if n is not None:
+            return [bits & n, WORD]
+        case "and" | "or" | "xor" | "not", _:
+            return [bits] * len(value.args)
+        case "add" | "sub", _:
+            return [up_to] * 2
+        case "mul24", _:
+            return [up_to & 0xFFFFFF] * 2
+        case "shl", _:
+            return [up_to if n is None else bits >> n % 32, 31]
+        case "shr", _ if n is not None:
+            return [bits << n % 32 & WORD, 31]
+        case "shr" | "asr" | "ror", _:
+            return [WORD, 31]
+        case "select", _:
+            return [WORD, bits, bits]
+        case "store", Access(item_bytes=1 | 2 as size):
+            return [WORD, 256**size - 1]
+    return [WORD] * len(value.args)
+
+
+def _unmasked(value: Value, bits: int) -> Value:
+    mask = value.args[1].constant if value.op == "and" else None
+    return value if mask is None or bits & ~mask else _unmasked(value.args[0], bits)
 
 
 def hoist_invariants(body: list[Node]) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, insort
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -50,7 +50,7 @@ def allocate(ops: list[Op], homes: Sequence[int]) -> Allocation:
 
 
 def weight(op: Op) -> int:
-    return int(6 ** min(op.depth, 6))
+    return 1 << 3 * min(max(op.depth + 1, 0), 7)
 
 
 def _renamed(ops: list[Op], new: dict[Reg, Reg]) -> list[Op]:
@@ -86,7 +86,10 @@ def _live_spans(ops: list[Op]) -> dict[Reg, list[Span]]:
 
 
 def _overlap(few: list[Span], many: list[Span]) -> bool:
-    return any((i := bisect_left(many, (end,))) and many[i - 1][1] > start for start, end in few)
+    for start, end in few:
+        if (index := bisect_left(many, (end,))) and many[index - 1][1] > start:
+            return True
+    return False
 
 
 def _coalesce(ops: list[Op]) -> list[Op]:
@@ -111,25 +114,26 @@ def _coalesce(ops: list[Op]) -> list[Op]:
 
 def _choose_files(ops: list[Op], spans: dict[Reg, list[Span]]) -> dict[Reg, int]:
     """An instruction reads once from each file, and a small immediate takes the place of B."""
-    clashes: dict[Reg, Counter[Source]] = defaultdict(Counter)
+    clashes: dict[Reg, list[tuple[Source, int]]] = defaultdict(list)
+    at_stake: Counter[Reg] = Counter()
+    short = {reg for reg, its in spans.items() if its[-1][1] - its[0][0] <= _SHORT}
     for op in ops:
         if len(op.srcs) == 2 and op.srcs[0] is not op.srcs[1]:
-            regs = [src for src in op.srcs if isinstance(src, Reg)]
-            short = any(spans[reg][-1][1] - spans[reg][0][0] <= _SHORT for reg in regs)
+            cost = weight(op) * (8 if short.isdisjoint(op.srcs) else 1)
             for reg, other in (op.srcs, op.srcs[::-1]):
                 if isinstance(reg, Reg):
-                    clashes[reg][0 if isinstance(other, int) else other] += weight(op) * (
-                        1 if short else 8
-                    )
+                    clashes[reg].append((0 if isinstance(other, int) else other, cost))
+                    at_stake[reg] += cost
     files: dict[Source, int] = {0: B, LANE: A}
     files |= {reg: reg.home // FILE_SIZE for reg in spans if reg.home is not None}
-    order = sorted((reg for reg in spans if reg.home is None), key=lambda r: -clashes[r].total())
+    order = sorted((reg for reg in spans if reg.home is None), key=lambda reg: -at_stake[reg])
     for _ in range(2):
         for index, reg in enumerate(order):
-            costs = [sum(n for o, n in clashes[reg].items() if files.get(o) == f) for f in (A, B)]
-            files[reg] = (
-                files.get(reg, index % 2) if costs[A] == costs[B] else costs.index(min(costs))
-            )
+            costs = [0, 0]
+            for other, cost in clashes[reg]:
+                if other in files:
+                    costs[files[other]] += cost
+            files[reg] = files.get(reg, index % 2) if costs[A] == costs[B] else costs[A] > costs[B]
     return {reg: files[reg] for reg in spans}
 
 
@@ -143,17 +147,19 @@ class _Scan:
         self._taken: dict[int, list[Span]] = defaultdict(list)
         self._owner: dict[tuple[int, Span], Reg] = {}
         self._worth: dict[Reg, float] = defaultdict(float)
-        partners: dict[Reg, list[Source]] = defaultdict(list)
+        self._partners: dict[Reg, list[Reg]] = defaultdict(list)  # in copies
+        calls: list[Span] = []
         for index, op in enumerate(ops):
             for reg in (op.dst, *op.srcs):
                 if isinstance(reg, Reg):
                     self._worth[reg] += weight(op)
             if op.is_copy and isinstance(op.dst, Reg) and isinstance(op.srcs[0], Reg):
-                partners[op.dst].append(op.srcs[0])
-                partners[op.srcs[0]].append(op.dst)
+                self._partners[op.dst].append(op.srcs[0])
+                self._partners[op.srcs[0]].append(op.dst)
             if op.name == "call":
+                calls.append((2 * index + 1, 2 * index + 2))
                 for home in op.attr[1] - {op.dst.home if isinstance(op.dst, Reg) else None}:
-                    self._taken[home].append((2 * index + 1, 2 * index + 2))
+                    self._taken[home].append(calls[-1])
         for reg, its in spans.items():
             saving = 1 if reg.remake is None else 0.05 if reg.remake.name == "ldi" else 0.2
             length = sum(end - start for start, end in its)
@@ -161,23 +167,36 @@ class _Scan:
             if reg.home is not None:
                 self._give(reg, reg.home)
 
-        files = _choose_files(ops, spans)
-        # Taking homes in rotation leaves the scheduler the fewest false dependencies.
-        queues = [[home for home in homes if home // FILE_SIZE == file] for file in (A, B)]
-        for reg in sorted((r for r in spans if r.home is None), key=lambda r: spans[r][0]):
-            liked = [self.homes[p] for p in partners[reg] if isinstance(p, Reg) and p in self.homes]
-            choices = [
-                *(h for h in liked if h in homes),
-                *queues[files[reg]],
-                *queues[1 - files[reg]],
-            ]
-            free = (home for home in choices if not _overlap(spans[reg], self._taken[home]))
-            if (home := next(free, None)) is None and (home := self._evict_for(reg, homes)) is None:
+        self._files = _choose_files(ops, spans)
+        self._queues = [deque(home for home in homes if home // FILE_SIZE == f) for f in (A, B)]
+        # Those that outlive a call have the fewest homes to choose from, so they go first.
+        pending = [reg for reg in spans if reg.home is None]
+        pending.sort(key=lambda reg: (not _overlap(spans[reg], calls), spans[reg][0]), reverse=True)
+        while pending:
+            reg = pending.pop()
+            if (home := self._free_home(reg)) is None:
+                home = self._cheapest_home(reg, homes)
+                pending += [] if home is None else self._evict(reg, home)
+            if home is None:
+                assert not reg.pinned, "more values are pinned than there are registers"
                 self.spilled.add(reg)
-                continue
-            self._give(reg, home)
-            queues[home // FILE_SIZE].remove(home)
-            queues[home // FILE_SIZE].append(home)
+            else:
+                self._give(reg, home)
+
+    def _free_home(self, reg: Reg) -> int | None:
+        spans, file = self._spans[reg], self._files[reg]
+        for partner in self._partners[reg]:
+            home = self.homes.get(partner, 0)
+            usable = partner in self.homes and home in self._queues[home // FILE_SIZE]
+            if usable and not _overlap(spans, self._taken[home]):
+                return home
+        # Taking homes in rotation leaves the scheduler the fewest false dependencies.
+        for queue in self._queues[file], self._queues[1 - file]:
+            for _ in range(len(queue)):
+                queue.rotate(-1)
+                if not _overlap(spans, self._taken[queue[-1]]):
+                    return queue[-1]
+        return None
 
     def _give(self, reg: Reg, home: int) -> None:
         self.homes[reg] = home
@@ -194,7 +213,7 @@ class _Scan:
                 index -= 1
                 yield self._owner.get((home, taken[index]))
 
-    def _evict_for(self, reg: Reg, homes: Sequence[int]) -> int | None:
+    def _cheapest_home(self, reg: Reg, homes: Sequence[int]) -> int | None:
         best, least = None, self._worth[reg]
         for home in homes:
             cost = 0.0
@@ -203,15 +222,15 @@ class _Scan:
                     break
             if cost < least:
                 best, least = home, cost
-        if best is None:
-            assert not reg.pinned, "more values are pinned than there are registers"
-            return None
-        for victim in set(filter(None, self._holders(reg, best))):
-            self.spilled.add(victim)
+        return best
+
+    def _evict(self, reg: Reg, home: int) -> list[Reg]:
+        victims = list(dict.fromkeys(filter(None, self._holders(reg, home))))
+        for victim in victims:
             del self.homes[victim]
             for span in self._spans[victim]:
-                del self._taken[best][bisect_left(self._taken[best], span)]
-        return best
+                del self._taken[home][bisect_left(self._taken[home], span)]
+        return victims
 
 
 def _spill(ops: list[Op], spilled: set[Reg]) -> list[Op]:

@@ -79,6 +79,12 @@ class Bundle:
     def full(self) -> bool:
         return self.signal == Signal.LOAD_IMMEDIATE or (len(self.halves) == 2 and self.peripheral)
 
+    def has_room_for(self, op: Op) -> bool:
+        """Whether an ALU is free for it. This is quick, and `add` may still refuse."""
+        if not self.halves or op.name == "pop":
+            return True
+        return len(self.halves) == 1 and _units(self.halves[0].op) + _units(op) not in ("aa", "mm")
+
     def add(self, half: Half, peripheral: bool) -> bool:
         """Add an operation if it fits, and return whether it did."""
         op, signal, halves = half.op, self.signal, [*self.halves, half]

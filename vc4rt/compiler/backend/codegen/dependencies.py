@@ -1,4 +1,8 @@
-"""The order that a block's operations must keep: registers, flags and queues alike."""
+"""The order that a region's operations must keep: registers, flags and queues alike.
+
+A branch is a *fence* at the point where it takes effect, after its delay slots. It reads what is
+live at its target. Whatever else has no side effect may cross it, in either direction.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
+from vc4rt.compiler.backend.codegen.liveness import TERMINATORS, falls_through
 from vc4rt.compiler.backend.codegen.machine import (
+    LINK,
     MUTEX,
     R4,
     R5,
@@ -24,7 +30,8 @@ from vc4rt.qpu.isa import DELAY_SLOTS, TMU_DEPTH, Cond
 TMU_LATENCY = 9  # instructions, when its cache has the line
 _SFU_LATENCY = _UNIFORMS_LATENCY = 3
 _VPM_READ_LATENCY = 4
-_FLAGS = "flags"
+_FLAGS, _PERIPHERALS = "flags", "peripherals"
+_URGENT = 1000  # the priority of releasing the mutex, for which all QPUs may be waiting
 
 
 @dataclass(eq=False)
@@ -32,7 +39,7 @@ class Web:
     """One value of a register: a full write, the partial writes over it, and their readers."""
 
     reg: Reg
-    local: bool = False  # it starts and ends in this block, so it may move to an accumulator
+    local: bool = False  # it starts and ends in this region, so it may move to an accumulator
     users: list[Task] = field(default_factory=list)
     accumulator: int | None = None
     written: int = -2  # the cycle of its latest write
@@ -47,21 +54,23 @@ class Task:
     followers: list[tuple[Task, int]] = field(default_factory=list)  # with the least distance
     waiting: int = 0  # for so many others
     earliest: int = 0
-    priority: int = 0  # the longest path from here to the end of the block
+    priority: int = 0  # the longest path from here to the end of the region
     peripheral: bool = False
+    fence: bool = False
     request: Task | None = None  # of a pop
     cycle: int | None = None
 
 
-def tasks_of(ops: list[Op], live_out: set[Reg], branches_on_flags: bool) -> list[Task]:
-    tasks = _webs(ops, live_out)
+def tasks_of(ops: list[Op], exits: dict[Op, set[Reg]], live_out: set[Reg]) -> list[Task]:
+    """``exits`` holds what is live at the target of each branch."""
+    tasks = _webs(ops, exits, live_out)
     if forwarded := _forward_r4(tasks):
-        tasks = _webs(forwarded, live_out)
-    _connect(tasks)
-    last_test = next((task for task in reversed(tasks) if task.op.sets_flags), None)
+        tasks = _webs(forwarded, exits, live_out)
+    _connect(tasks, exits)
+    highest = 0
     for task in reversed(tasks):
-        # A branch that can go early has the rest of the block for its delay slots.
-        task.priority = DELAY_SLOTS + 1 if task is last_test and branches_on_flags else 0
+        # Nothing from past a fence may delay it.
+        task.priority = highest if task.fence else _URGENT * (task.op.dst is MUTEX)
         for follower, distance in task.followers:
             if follower.request is task:
                 distance = TMU_LATENCY
@@ -72,10 +81,11 @@ def tasks_of(ops: list[Op], live_out: set[Reg], branches_on_flags: bool) -> list
             ):
                 distance = 2
             task.priority = max(task.priority, follower.priority + distance)
+        highest = max(highest, task.priority)
     return tasks
 
 
-def _webs(ops: list[Op], live_out: set[Reg]) -> list[Task]:
+def _webs(ops: list[Op], exits: dict[Op, set[Reg]], live_out: set[Reg]) -> list[Task]:
     current: dict[Reg, Web] = {}
     tasks: list[Task] = []
 
@@ -84,8 +94,16 @@ def _webs(ops: list[Op], live_out: set[Reg]) -> list[Task]:
         web.users.append(task)
         return web
 
+    def send_home(live: set[Reg]) -> None:
+        for reg in live & current.keys():
+            current[reg].local = False
+
     for op in ops:
-        task = Task(op, len(tasks))
+        task = Task(op, len(tasks), fence=op.name in TERMINATORS)
+        if task.fence:
+            send_home(exits.get(op, set()))
+            tasks.append(task)
+            continue
         task.srcs = [use(src, task) if isinstance(src, Reg) else src for src in op.srcs]
         if isinstance(op.dst, Reg):
             if op.cond == Cond.ALWAYS:
@@ -94,8 +112,7 @@ def _webs(ops: list[Op], live_out: set[Reg]) -> list[Task]:
                 continue
             task.dst = use(op.dst, task)
         tasks.append(task)
-    for reg in live_out & current.keys():
-        current[reg].local = False
+    send_home(live_out)
     return tasks
 
 
@@ -122,12 +139,12 @@ def _forward_r4(tasks: list[Task]) -> list[Op] | None:
     return list(filter(None, ops)) if None in ops else None
 
 
-def _connect(tasks: list[Task]) -> None:
+def _connect(tasks: list[Task], exits: dict[Op, set[Reg]]) -> None:
     writer: dict[Hashable, Task] = {}
     readers: dict[Hashable, list[Task]] = defaultdict(list)
     requests: dict[Port, list[Task]] = defaultdict(list)
     pops: dict[Port, list[Task]] = defaultdict(list)
-    unfenced = 0
+    before_lock = 0
 
     def after(earlier: Task | None, distance: int) -> None:
         if earlier and earlier is not task:
@@ -151,11 +168,21 @@ def _connect(tasks: list[Task]) -> None:
     def write(resource: Hashable) -> None:
         after(writer.get(resource), latency(resource))
         for reader in readers.pop(resource, ()):
-            after(reader, 0)  # an instruction reads before it writes
+            after(reader, int(task.fence))  # an instruction reads before it writes
         writer[resource] = task
 
     for task in tasks:
         op = task.op
+        if task.fence:
+            after(writer.get(_PERIPHERALS), DELAY_SLOTS)
+            write(_PERIPHERALS)
+            read(_FLAGS, 1 + DELAY_SLOTS * (op.name == "branch" and falls_through(op)))
+            read(LINK, 2 + DELAY_SLOTS if op.name == "return" else 1)
+            for resource in (R4, *exits.get(op, ())):
+                read(resource)
+            for earlier in tasks if task is tasks[-1] else ():
+                after(earlier, 1)
+            continue
         for src in op.srcs:
             if isinstance(src, Reg) or src in (R4, R5):
                 read(src, 2 if src is R5 and op.rotation else 1)
@@ -174,6 +201,9 @@ def _connect(tasks: list[Task]) -> None:
         for queue in queues:
             write(queue)
         task.peripheral = bool(queues) or op.name == "pop"
+        if task.peripheral:
+            after(writer.get(_PERIPHERALS), 0)
+            readers[_PERIPHERALS].append(task)
 
         if isinstance(op.dst, Port) and op.dst in TMUS:
             if len(requests[op.dst]) >= TMU_DEPTH:
@@ -186,6 +216,6 @@ def _connect(tasks: list[Task]) -> None:
         elif MUTEX in op.srcs:
             # All QPUs wait while one holds the mutex, so it first does all that it can. That
             # also completes every load before a store can change what it reads.
-            for earlier in tasks[unfenced : task.index]:
+            for earlier in tasks[before_lock : task.index]:
                 after(earlier, 0)
-            unfenced = task.index
+            before_lock = task.index

@@ -69,7 +69,7 @@ class _Expander:
         self._uniforms += dict.fromkeys(op.attr for op in ops if op.name == "reread")
         self._positions = {key: 4 * index for index, key in enumerate(self._uniforms)}
         for op in ops:
-            e.line = op.line
+            e.line, e.depth = op.line, op.depth
             self._expand(op)
         self.result = Expanded(e.ops, self._uniforms, self._frame_bytes)
 
@@ -91,7 +91,7 @@ class _Expander:
                 vpm.restore(e, [value], *self._slot_address(slot))
             case "barrier", _, _:
                 e.test("mov", LAST_BATCH)
-                with e.skipping(BranchCond.ALL_ZS):
+                with e.rarely(BranchCond.ANY_ZC):
                     vpm.save(e, self._saved[op], BATCH_FRAME, self._saved_at)
                     e.emit("call", attr=(self._hand_over, frozenset()))
                     vpm.restore(e, self._saved[op], BATCH_FRAME, self._saved_at)
@@ -119,9 +119,14 @@ class _Expander:
 
     def _leave_batches(self, start: Label) -> None:
         e, done = self._e, Label()
-        e.mov(LINK, _FINISHED)
         e.test("mov", LAST_BATCH)
-        e.branch(done, BranchCond.ALL_ZS)
+        with e.rarely(BranchCond.ANY_ZC, done):
+            e.mov(LINK, _FINISHED)
+            self._next_batch(start, done)
+        e.place(done)
+
+    def _next_batch(self, start: Label, done: Label) -> None:
+        e = self._e
         e.place(self._hand_over)
         e.test("xor", LANE, BATCH)
         e.mov(RESUME, LINK, Cond.ZS)
@@ -140,7 +145,6 @@ class _Expander:
         e.test("xor", LINK, _NOT_STARTED)
         e.branch(start, BranchCond.ALL_ZS)
         e.emit("return", None, LINK)
-        e.place(done)
 
 
 def _batch_state(ops: list[Op]) -> tuple[dict[Op, list[Reg]], set[Reg]]:

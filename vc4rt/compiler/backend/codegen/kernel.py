@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from vc4rt.compiler.backend.codegen.allocate import allocate, weight
 from vc4rt.compiler.backend.codegen.expand import expand
-from vc4rt.compiler.backend.codegen.link import link, pieces_of
+from vc4rt.compiler.backend.codegen.link import link
 from vc4rt.compiler.backend.codegen.machine import (
     BATCH,
     BATCH_FRAME,
@@ -19,10 +19,10 @@ from vc4rt.compiler.backend.codegen.machine import (
     RESUME,
     STREAM,
     Emitter,
-    Label,
     Op,
     Reg,
 )
+from vc4rt.compiler.backend.codegen.regions import regions_of
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.qpu.executable import Code, Uniform
 from vc4rt.qpu.isa import SEMAPHORE_DECREMENT, BranchCond, encode_all
@@ -39,10 +39,10 @@ def generate(selected: Selector, private_bytes: int, show: Callable[[str, list[O
     allocation = allocate(ops, [home for home, reg in enumerate(PHYSICAL) if reg not in reserved])
     expanded = expand(allocation, private_bytes)
     show("allocate", expanded.ops)
-    pieces = pieces_of(expanded.ops, reserved)
+    regions = regions_of(expanded.ops, reserved)
     for routine in selected.calls.shared.values():
-        pieces += pieces_of(routine.ops, set())
-    instructions, lines = link(pieces)
+        regions += regions_of(routine.ops, set())
+    instructions, lines = link(regions)
     return Code(
         encode_all(instructions), tuple(expanded.uniforms), expanded.frame_bytes, tuple(lines)
     )
@@ -67,17 +67,15 @@ def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
 def _finish(e: Emitter, index: Reg, count: Reg) -> None:
     """The firmware takes the first interrupt for the end, so QPU 0 waits for the others."""
     e.test("mov", index)
-    with e.skipping(BranchCond.ALL_ZS):
-        e.emit("semaphore", attr=0)
+    with e.rarely(BranchCond.ALL_ZS):
+        e.set(left := e.reg(), "sub", count, 1, sets_flags=True)
+        with e.skipping(BranchCond.ALL_ZS), e.loop() as wait:
+            e.set(left, "sub", left, 1, sets_flags=True)
+            e.emit("semaphore", attr=SEMAPHORE_DECREMENT)
+            e.branch(wait, BranchCond.ANY_ZC)
+        e.mov(HOST_INTERRUPT, 1)
         e.emit("end")
-    left, check = e("mov", count), Label()
-    e.branch(check)
-    e.place(wait := Label())
-    e.emit("semaphore", attr=SEMAPHORE_DECREMENT)
-    e.place(check)
-    e.set(left, "sub", left, 1, sets_flags=True)
-    e.branch(wait, BranchCond.ANY_ZC)
-    e.mov(HOST_INTERRUPT, 1)
+    e.emit("semaphore", attr=0)
     e.emit("end")
 
 
@@ -86,7 +84,7 @@ def _share_constants(ops: list[Op]) -> list[Op]:
     loads = [op for op in ops if op.name == "ldi" and isinstance(op.dst, Reg) and op.dst.remake]
     uses: Counter[int] = Counter()
     for op in loads:
-        uses[op.attr] += weight(op) if op.depth else 0
+        uses[op.attr] += weight(op) if op.depth > 0 else 0
     first = {
         bits: Op("ldi", Reg(), attr=bits) for bits, n in uses.most_common(_SHARED_CONSTANTS) if n
     }

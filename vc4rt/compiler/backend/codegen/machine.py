@@ -13,6 +13,7 @@ from vc4rt.qpu.isa import ROTATE_BY_R5, SMALL_IMMEDIATES, BranchCond, Cond, Mux,
 A, B = 0, 1  # the register files
 FILE_SIZE = 32
 SMALL_CODES = {bits: code for code, bits in enumerate(SMALL_IMMEDIATES[:ROTATE_BY_R5])}
+_SHIFTS = frozenset({"shl", "shr", "asr", "ror"})
 
 
 @dataclass(eq=False, slots=True)
@@ -70,7 +71,7 @@ Source = Reg | Port | int
 
 @dataclass(eq=False)
 class Label:
-    pass
+    detour: bool = False  # what stands between the jump to it and itself is laid out elsewhere
 
 
 @dataclass(eq=False, slots=True)
@@ -133,6 +134,8 @@ class Emitter:
         return result
 
     def set(self, dst: Reg | Port | None, name: str, *srcs: Source, **fields: Any) -> None:
+        if name in _SHIFTS and isinstance(srcs[1], int):  # only five bits count, so -8 is 24
+            srcs = srcs[0], (srcs[1] + 16) % 32 - 16
         operands: list[Source] = []
         for src in srcs:
             if isinstance(src, int):
@@ -173,6 +176,21 @@ class Emitter:
         self.branch(past := Label(), when)
         yield
         self.place(past)
+
+    @contextmanager
+    def rarely(self, when: int, resume: Label | None = None) -> Iterator[None]:
+        """Emit code out of the usual path's way. It goes on at ``resume``, or else from here."""
+        rare, usual, here = Label(), Label(detour=True), Label()
+        self.branch(rare, when)
+        self.branch(usual)
+        self.place(rare)
+        self.depth -= 1
+        yield
+        self.depth += 1
+        if self.ops[-1].name not in ("end", "return"):
+            self.branch(resume or here)
+        self.place(usual)
+        self.place(here)
 
     @contextmanager
     def loop(self) -> Iterator[Label]:

@@ -1,10 +1,12 @@
-"""List scheduling of one block: pairs the two ALUs, hides latencies and uses the accumulators.
+"""List scheduling of one region: pairs the two ALUs, hides latencies and uses the accumulators.
 
-Every value arrives with a home in a register file. One that stays within the block moves to r0, r1
+Every value arrives with a home in a register file. One that stays within the region moves to r0, r1
 or r2 if one is free when it is made. r3 is kept for operands that cannot be read where they are.
 """
 
 from __future__ import annotations
+
+from bisect import insort
 
 from vc4rt.compiler.backend.codegen.bundle import (
     ACCUMULATOR,
@@ -18,7 +20,7 @@ from vc4rt.compiler.backend.codegen.bundle import (
 )
 from vc4rt.compiler.backend.codegen.dependencies import TMU_LATENCY, Task, Web
 from vc4rt.compiler.backend.codegen.machine import FILE_SIZE, R4, R5, Op, Port, Reg
-from vc4rt.qpu.isa import Mux
+from vc4rt.qpu.isa import DELAY_SLOTS, Mux
 
 _WINDOW = 64  # operations past the oldest one left; it keeps the time linear
 _TRIES = 10  # candidates for each instruction
@@ -31,9 +33,16 @@ def home(reg: Reg) -> Place:
     return Place(*divmod(reg.home, FILE_SIZE))
 
 
-def schedule(tasks: list[Task], just_written: set[Place]) -> list[Bundle]:
-    """Set each task's cycle. ``just_written`` is what the instruction before the block wrote."""
-    return _Scheduler(tasks, just_written).run()
+def schedule(tasks: list[Task], just_written: set[Place]) -> list[Bundle | Op]:
+    """``just_written`` is what the instruction before the region wrote."""
+    items: list[Bundle | Op] = [*_Scheduler(tasks, just_written).run()]
+    for task in reversed(tasks):
+        if task.fence and task.cycle is not None:
+            items.insert(task.cycle - DELAY_SLOTS, task.op)
+    line = next((item.line for item in items if item.line), 0)
+    for item in items:  # a nop belongs to what it waits behind
+        item.line = line = item.line or line
+    return items
 
 
 class _Scheduler:
@@ -41,6 +50,9 @@ class _Scheduler:
         self._tasks = tasks
         self._unreadable = just_written
         self._bundles: list[Bundle] = []
+        self._admitted = 0  # the tasks before this one have come into the window
+        self._ready: list[Task] = []  # the most urgent first
+        self._fence: Task | None = None  # one that is ready
         self._held: list[Web | None] = [None] * 3  # by the accumulators
         self._left: dict[Web, int] = {}  # uses of each value in an accumulator
         self._in_r3: Web | Port | None = None
@@ -54,43 +66,59 @@ class _Scheduler:
         return len(self._bundles)
 
     def run(self) -> list[Bundle]:
-        tasks, ready, oldest, admitted = self._tasks, list[Task](), 0, 0
+        tasks, oldest = self._tasks, 0
         while oldest < len(tasks):
-            ready += [task for task in tasks[admitted : oldest + _WINDOW] if not task.waiting]
-            admitted = max(admitted, oldest + _WINDOW)
-            bundle = Bundle()
-            while task := self._fill(bundle, ready):
-                ready.remove(task)
-                for follower, distance in task.followers:
-                    follower.earliest = max(follower.earliest, self._cycle + distance)
-                    follower.waiting -= 1
-                    if not follower.waiting and follower.index < admitted:
-                        ready.append(follower)
-            self._unreadable = bundle.files_written()
-            self._bundles.append(bundle)
+            for task in tasks[self._admitted : oldest + _WINDOW]:
+                self._admitted += 1
+                self._offer(task)
+            if self._fence and max(self._fence.earliest, DELAY_SLOTS) <= self._cycle:
+                fence, self._fence = self._fence, None
+                self._issue(fence)
+            else:
+                bundle, refused = Bundle(), set[Task]()
+                while not bundle.full and (chosen := self._fill(bundle, refused)):
+                    self._ready.remove(chosen)
+                    self._issue(chosen)
+                self._unreadable = bundle.files_written()
+                self._bundles.append(bundle)
             while oldest < len(tasks) and tasks[oldest].cycle is not None:
                 oldest += 1
         return self._bundles
 
-    def _fill(self, bundle: Bundle, ready: list[Task]) -> Task | None:
+    def _offer(self, task: Task) -> None:
+        if task.waiting or task.index >= self._admitted:
+            return
+        if task.fence:
+            self._fence = task
+        else:
+            insort(self._ready, task, key=lambda task: (-task.priority, task.index))
+
+    def _issue(self, task: Task) -> None:
+        task.cycle = cycle = self._cycle
+        for follower, distance in task.followers:
+            follower.earliest = max(follower.earliest, cycle + distance)
+            follower.waiting -= 1
+            self._offer(follower)
+
+    def _fill(self, bundle: Bundle, refused: set[Task]) -> Task | None:
         """Put the most urgent task that fits into the bundle."""
-        if bundle.full:
-            return None
-        ready.sort(key=lambda task: (task is not self._r3_for, -task.priority, task.index))
+        ready, cycle = self._ready, self._cycle
         only_pops = all(task.request for task in ready)
-        now = self._cycle + self._stalled
+        now = cycle + self._stalled
         due = [
             task
-            for task in ready
-            if task.earliest <= self._cycle
+            for task in ([self._r3_for, *ready] if self._r3_for else ready)
+            if task.earliest <= cycle
+            and task not in refused
+            and bundle.has_room_for(task.op)
             and (only_pops or self._arrival.get(task.request, 0) <= now)
         ]
         for task in due[:_TRIES]:
             if self._place(bundle, task):
                 self._stalled += max(self._arrival.get(task.request, 0) - now, 0)
                 self._arrival[task] = now + TMU_LATENCY
-                task.cycle = self._cycle
                 return task
+            refused.add(task)
         return None
 
     def _place(self, bundle: Bundle, task: Task) -> bool:

@@ -7,7 +7,7 @@ copy and a conditional write, into which an operation with no other use is folde
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from vc4rt.compiler.backend import ir
 from vc4rt.compiler.backend.builder import is_comparison, negation_of
@@ -28,7 +28,7 @@ from vc4rt.compiler.backend.codegen.machine import (
     any_lane,
     no_lane,
 )
-from vc4rt.compiler.backend.ir import WORD, Batches, Guard, Loop, Node, Value
+from vc4rt.compiler.backend.ir import WORD, Access, Batches, Guard, Loop, Node, Value
 from vc4rt.qpu.isa import Cond
 
 _TESTS = {
@@ -47,9 +47,9 @@ class Selector:
         self.batched = any(isinstance(node, Batches) for node in nodes)
         self.local_in_vpm = not any(map(_needs_local_ram, values))
         self.e = Emitter()
+        self._uses = _count_uses(nodes)
         self.calls = Calls(self.e, filter(None, map(self._routine, values)))
         self.uniforms: dict[Hashable, Reg] = {}
-        self._uses = _count_uses(nodes)
         self._regs: dict[Value, Source] = {}
         self._folded: set[Value] = set()
         self._flags: tuple[Value, int] | None = None  # what they hold, under which condition
@@ -145,17 +145,21 @@ class Selector:
             self.e.mov(tmu, self._source(address))
 
     def _routine(self, value: Value) -> Routine | None:
+        function: Callable[..., Reg | None]
         match value.op, value.attr, len(value.args):
-            case "load", local, _:
-                return Routine(routines.load, 1, (("vpm_too", local and self.local_in_vpm),))
-            case "store", (_, True), _ if self.local_in_vpm:
+            case "load", Access(local=local, uniform=uniform), _:
+                function = routines.load_one if uniform else routines.load
+                return Routine(function, 1, (("vpm_too", local and self.local_in_vpm),))
+            case "store", Access(local=True), _ if self.local_in_vpm:
                 return Routine(routines.store_local, 2)
-            case "store", (item_bytes, _), 2:
-                return Routine(routines.store_items, 2, (("item_bytes", item_bytes),))
+            case "store", Access(item_bytes=item_bytes, uniform=uniform), 2:
+                function = routines.store_one if uniform else routines.store_items
+                return Routine(function, 2, (("item_bytes", item_bytes),))
             case "store", _, count:
                 return Routine(routines.store_words, 1, (("words", count - 1),))
-            case "atomic", (operation, _), count:
-                return Routine(routines.atomic, count, (("operation", operation),))
+            case "atomic", Access(operation=operation), count:
+                options = ("operation", operation), ("wanted", self._uses[value] > 0)
+                return Routine(routines.atomic, count, options)
         return None
 
     # Flags
@@ -199,14 +203,9 @@ class Selector:
         def reusable(value: Value) -> int:
             if value.op in ir.LEAVES:
                 return 0
-            last_use = self._uses[value] == 1
-            return (
-                3
-                if value.op in ("merge", "select")
-                else 2 * (value.op not in ir.ALU)
-                if last_use
-                else 1
-            )
+            if value.op in ("merge", "select"):
+                return 3
+            return 2 * (value.op not in ir.ALU) if self._uses[value] == 1 else 1
 
         _, yes, no = select.args
         if yes in no.args or (no not in yes.args and reusable(yes) > reusable(no)):
@@ -248,7 +247,6 @@ class Selector:
         for result, merge in zip(results, guard.merges, strict=True):
             self._copy(result, merge.before)
         # Reading the copy lets the original die, so that the two can share a register.
-
         for result, merge in zip(results, guard.merges, strict=True):
             if merge.before in outer:
                 self._regs[merge.before] = result
@@ -270,10 +268,12 @@ class Selector:
 
 
 def _needs_local_ram(value: Value) -> bool:
-    match value.op, value.attr:
-        case ("store", (1 | 2, True)) | ("atomic", (_, True)):
-            return True
-    return False
+    access = value.attr
+    return (
+        isinstance(access, Access)
+        and access.local
+        and (value.op == "atomic" or access.item_bytes < 4)
+    )
 
 
 def _count_uses(nodes: list[Node]) -> Counter[Value]:

@@ -23,7 +23,7 @@ from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import ROW_BYTES, STAGING_ROWS
 
 DMA_STORE_GAP = 3 << 30  # plus the bytes between one memory row and the next
-MAX_GAP = 0xFFFF
+GAP_BITS = 16
 # Where a store's set-up word counts its memory rows, the items in each, and its first column.
 ROWS_SHIFT, ITEMS_SHIFT, COLUMN_SHIFT = 23, 16, 3
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from functools import cache, reduce
+from functools import reduce
 from typing import Literal
 
 from vc4rt.compiler.backend.ir import Value
@@ -42,7 +42,7 @@ class ControlFlow:
         self._values = values
         self._private_changes = private_changes
         self.block = flow.top.headers[0]
-        self._cost = cache(self._find_cost)
+        self._costs: dict[Node, int] = {}
         # Lanes that have left a loop go on computing with the others. So a value that is wanted
         # after the loop is also kept in a variable, which only running lanes set.
         self._kept: set[str] = set()
@@ -76,6 +76,11 @@ class ControlFlow:
         home = self._flow.defined_in.get(name)
         return home is not None and self._uniformity.diverges(home, user)
 
+    def _cost(self, node: Node) -> int:
+        if node not in self._costs:
+            self._costs[node] = self._find_cost(node)
+        return self._costs[node]
+
     def _find_cost(self, node: Node) -> int:
         """Memory and loops always count as costly: they must never run with no lane at all."""
         if isinstance(node.content, Loop):
@@ -85,7 +90,9 @@ class ControlFlow:
             if any(accesses_of(made)) or made.detail in ("barrier", "printf"):
                 return _WORTH_SKIPPING
             cost += (made.type.count or 1) * (16 if made.opcode.endswith(("div", "rem")) else 1)
-        return cost if cost >= _WORTH_SKIPPING else cost + sum(map(self._cost, node.dominated))
+        for inner in node.dominated if cost < _WORTH_SKIPPING else ():
+            cost += self._cost(inner)
+        return cost
 
     def _run(self, node: Node, known_mask: Value | None, mask_if_run: Value | None = None) -> None:
         """Lower a node and all that it dominates."""

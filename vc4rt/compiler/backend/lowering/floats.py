@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+
 from vc4rt.compiler.backend.builder import Builder
 from vc4rt.compiler.backend.ir import SIGN, Value
 from vc4rt.compiler.backend.lowering import integers
@@ -58,15 +60,19 @@ def compare(b: Builder, predicate: str, x: Value, y: Value, assume_numbers: bool
 def in_class(b: Builder, x: Value, classes: int) -> Value:
     """Test for the classes of ``llvm.is.fpclass``, each of which is a range of bit patterns."""
     size = b("and", x, MAGNITUDE)
-    positive = [(0, 0), (1, _MANTISSA), (_MANTISSA + 1, INFINITY - 1), (INFINITY, INFINITY)]
-    ranges = [(size, INFINITY + 1, _NAN - 1), (size, _NAN, MAGNITUDE)]
-    ranges += [(x, SIGN | low, SIGN | high) for low, high in reversed(positive)]
-    ranges += [(x, low, high) for low, high in positive]
-    found = b.false
-    for bit, (bits, low, high) in enumerate(ranges):
-        if classes >> bit & 1:
-            found = b("or", found, b("ltu", b("sub", bits, low), high - low + 1))
-    return found
+    starts = (0, 1, _MANTISSA + 1, INFINITY, INFINITY + 1, _NAN, SIGN)
+
+    def among(*bits: int) -> Value:
+        """Take the bits for zero, denormal, normal, infinite and the two kinds of NaN."""
+        found = b.false
+        for wanted, group in groupby(range(6), lambda n: classes >> bits[n] & 1):
+            run = list(group)
+            low, high = starts[run[0]], starts[run[-1] + 1]
+            if wanted:
+                found = b("or", found, b("ltu", b("sub", size, low), high - low))
+        return found
+
+    return b.select(b("gt", 0, x), among(5, 4, 3, 2, 0, 1), among(6, 7, 8, 9, 0, 1))
 
 
 def extreme(b: Builder, op: str, x: Value, y: Value, nan_wins: bool) -> Value:

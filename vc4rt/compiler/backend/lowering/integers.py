@@ -34,8 +34,6 @@ def sign_filled(b: Builder, x: Limbs, bits: int) -> Limbs:
     top = x[-1]
     if bits == 1:
         return [b.select(top, WORD, 0)]
-    if top.op == "and" and top.args[1].constant == WORD >> spare:
-        top = top.args[0]  # the shift drops what the mask would
     return [*x[:-1], b("asr", b("shl", top, spare), spare)]
 
 
@@ -118,8 +116,6 @@ def extreme(b: Builder, op: str, x: Limbs, y: Limbs, bits: int, signed: bool) ->
 
 def shift(b: Builder, op: str, x: Limbs, amount: Value, bits: int) -> Limbs:
     """Apply ``shl``, ``shr`` or ``asr``."""
-    if amount.op == "and" and amount.args[1].constant == 31 and bits == 32:
-        amount = amount.args[0]  # the hardware masks it too
     if op == "asr":
         x = sign_filled(b, x, bits)
     fill = b("asr", x[-1], 31) if op == "asr" else b.false

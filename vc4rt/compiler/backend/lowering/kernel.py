@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vc4rt.compiler.backend.builder import Builder
 from vc4rt.compiler.backend.ir import Node, Value
 from vc4rt.compiler.backend.llvm import signature
-from vc4rt.compiler.backend.llvm.accesses import Accesses
+from vc4rt.compiler.backend.llvm.accesses import Accesses, accesses_of
 from vc4rt.compiler.backend.llvm.data import ConstantData, place_locals
 from vc4rt.compiler.backend.llvm.flow import Flow, Loop
 from vc4rt.compiler.backend.llvm.module import Instruction, Kernel, Module, Operand
@@ -61,16 +61,19 @@ class KernelLowering:
         def locate(made: Instruction, pointer: Operand, address: Value, alignment: int) -> Place:
             space = pointer.type.space
             volatile = "volatile" in made.flags and space == AddressSpace.GLOBAL
-            uniform = self._uniformity.is_uniform(pointer, control.block)
+            uniform = all(self._uniformity.is_uniform(o, control.block) for o in made.operands)
+            uniform &= all(a.pointer.type.space != AddressSpace.PRIVATE for a in accesses_of(made))
             roots, stale = self.accesses.roots(pointer), volatile or made in stale_loads
             return Place(address, space, alignment, roots, uniform, stale)
 
         with work_items.each():
             values = self._bind_names(b, private)
-            if self.uses_atomics:  # a spare lane would see other results than the one it repeats
-                lanes.mask = work_items.real
+            # A spare lane would get another result from an atomic than the lane that it repeats,
+            # and would break up a run of addresses in local memory.
+            masked = self.uses_atomics or self.cooperative
+            lanes.mask, real = (work_items.real, b.true) if masked else (b.true, work_items.real)
             control = ControlFlow(lanes, self._flow, self._uniformity, values, private_changes)
-            memory = Memory(lanes, work_items.real, private)
+            memory = Memory(lanes, real, private)
             control.lower(Instructions(lanes, memory, work_items, control.lookup, locate))
         return Lowered(b.body, private.size)
 

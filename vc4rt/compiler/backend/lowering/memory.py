@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from vc4rt.compiler.backend.builder import Builder
-from vc4rt.compiler.backend.ir import IDLE, WORD, Loop, Value
+from vc4rt.compiler.backend.ir import IDLE, WORD, Access, Loop, Value
 from vc4rt.compiler.backend.llvm.types import Type
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
@@ -22,7 +22,7 @@ class Place:
     space: int
     alignment: int
     roots: frozenset[str] = frozenset()
-    uniform: bool = False
+    uniform: bool = False  # the address is, and so is what a store puts there
     stale: bool = False  # the TMU could hold an old copy
 
 
@@ -77,7 +77,9 @@ class Memory:
         mask = b.true if place.uniform else self._lanes.mask
         local = place.space == AddressSpace.LOCAL
         if local or place.stale:
-            return b.effect("load", b.select(mask, address, IDLE), attr=local)
+            return b.effect(
+                "load", b.select(mask, address, IDLE), attr=Access(local, place.uniform)
+            )
         # Loads from near one address share its select.
         reach, near = IDLE_LOAD_BYTES // 2, 0
         if address.op == "add" and (n := address.args[1].constant) and n + reach & WORD < 2 * reach:
@@ -104,19 +106,21 @@ class Memory:
             unit = next(n for n in (4, 2, 1) if n <= min(place.alignment, size - offset))
             together = unit == 4 and place.space == AddressSpace.GLOBAL
             count = min((size - offset) // 4, STAGING_ROWS) if together else 1
-            values = [
-                _low_bytes(b("shr", word, 8 * (offset % 4)), unit)
-                for word in words[offset // 4 :][:count]
-            ]
-            address = b("add", place.address, offset)
+            values = [b("shr", word, 8 * (offset % 4)) for word in words[offset // 4 :][:count]]
+            address, access = b("add", place.address, offset), Access(local, item_bytes=unit)
             if place.space == AddressSpace.PRIVATE:
                 self._private.store(place.roots, address, values[0], unit)
+            elif place.uniform and local:
+                first_lane = b("eq", b.leaf("lane", ones=15), 0)
+                b.effect("store", b.select(first_lane, address, IDLE), *values, attr=access)
+            elif place.uniform and count == 1:
+                b.effect("store", address, *values, attr=access._replace(uniform=True))
             else:
-                b.effect("store", self._unless_idle(address), *values, attr=(unit, local))
+                b.effect("store", self._unless_idle(address), *values, attr=access)
             offset += unit * count
 
     def atomic(self, operation: str, place: Place, *operands: Value) -> Value:
-        attr = operation, place.space == AddressSpace.LOCAL
+        attr = Access(place.space == AddressSpace.LOCAL, operation=operation)
         return self._b.effect("atomic", self._unless_idle(place.address), *operands, attr=attr)
 
     def _unless_idle(self, address: Value) -> Value:
@@ -160,10 +164,3 @@ class Memory:
                 move(b.select(downward, b("sub", size, done.after), done.value), step, step)
                 running.after = b("and", running.value, b("ltu", done.after, size))
                 loop.condition = running.after
-
-
-def _low_bytes(value: Value, count: int) -> Value:
-    """Drop a mask that a store of so many bytes makes needless."""
-    wanted = 256**count - 1
-    masked = value.op == "and" and (value.args[1].constant or 0) & wanted == wanted
-    return value.args[0] if masked else value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -15,8 +16,8 @@ from vc4rt.qpu.isa import LANES
 class WorkItems:
     """The work-items in the lanes.
 
-    Where there are fewer than 16, the spare lanes repeat the last one. So they compute what it
-    does and load only what it loads, and need no mask but for stores and atomics: `real`.
+    Where there are fewer than 16, `real` masks the spare lanes. Unless the kernel is cooperative,
+    they also repeat the last work-item: they load only what it loads, so only stores need the mask.
     """
 
     def __init__(self, b: Builder, cooperative: bool, group: tuple[int, int, int] | None) -> None:
@@ -26,7 +27,7 @@ class WorkItems:
             b.const(group[d]) if group else b.uniform(Uniform.LOCAL_SIZE, d, ones=511)
             for d in range(3)
         ]
-        self._one_batch = group is not None and group[0] * group[1] * group[2] <= LANES
+        self._items = math.prod(group) if group else None
         self._unit: list[Value] = []
         self._index = b.false  # along dimension 0, or within the group if cooperative
         self.real = b.true
@@ -43,12 +44,14 @@ class WorkItems:
             with ExitStack() as stack:
                 if not self._cooperative:
                     self._fill_lanes(self._unit[0], b.uniform(Uniform.GLOBAL_SIZE, 0))
+                    last = b("sub", b.uniform(Uniform.GLOBAL_SIZE, 0), 1)
+                    self._index = b.select(self.real, self._index, last)
+                elif self._items and self._items <= LANES:
+                    self._fill_lanes(b.false, b.const(self._items))
                 else:
-                    batch = b.false if self._one_batch else b.leaf("batch", ones=LANES - 1)
-                    if not self._one_batch:
-                        stack.enter_context(b.inside(Batches()))
-                    self._fill_lanes(batch, b.uniform(Uniform.GROUP_ITEMS, ones=511))
-                    self._index = b("and", self._index, 255)
+                    stack.enter_context(b.inside(Batches()))
+                    count = b.const(self._items or b.uniform(Uniform.GROUP_ITEMS, ones=511))
+                    self._fill_lanes(b.leaf("batch", ones=LANES - 1), count)
                 yield
             carry = b.false
             for d, merge in enumerate(position):
@@ -62,9 +65,8 @@ class WorkItems:
 
     def _fill_lanes(self, batch: Value, count: Value) -> None:
         b = self._b
-        index = b("add", b("shl", batch, 4), b.leaf("lane", ones=LANES - 1))
-        self.real = b("ltu", index, count)
-        self._index = b.select(self.real, index, b("sub", count, 1))
+        self._index = b("add", b("shl", batch, 4), b.leaf("lane", ones=LANES - 1))
+        self.real = b("ltu", self._index, count) if count.ones % LANES else b.true
 
     def query(self, function: str, dimension: Value) -> Value:
         b = self._b

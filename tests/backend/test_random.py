@@ -1,0 +1,44 @@
+"""Random kernels give what the Python oracle says, and so does PoCL."""
+
+import glob
+
+import pytest
+from vc4rt_qpu_sim import QpuSimulator
+
+import vc4rt
+from tests.backend.expressions import PRELUDE
+from tests.backend.random_kernels import RandomKernel
+from tests.backend.rig import launch
+
+
+async def results(backend, kernels):
+    async with vc4rt.open_context(backend) as ctx:
+        program = await ctx.build(PRELUDE + "".join(k.source for k in kernels), "-w")
+        return [await result(ctx, program, kernel) for kernel in kernels]
+
+
+async def result(ctx, program, kernel):
+    args = [*kernel.buffers.values(), kernel.scalar]
+    _, after = await launch(ctx, program.kernel(kernel.name), args, kernel.items, kernel.group)
+    return {name: array.tolist() for name, array in zip(kernel.buffers, after, strict=False)}
+
+
+def differing(kernels, ours, theirs):
+    return [k.name for k, a, b in zip(kernels, ours, theirs, strict=True) if a != b]
+
+
+@pytest.mark.parametrize("first", range(0, 40, 5))
+async def test_on_the_checked_engine(first):
+    kernels = [RandomKernel(seed) for seed in range(first, first + 5)]
+    ours = await results(QpuSimulator("checked", seed=first), kernels)
+    assert not differing(kernels, ours, [kernel.expected() for kernel in kernels])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("first", range(0, 5000, 20))
+async def test_against_pocl(first, require):
+    require(present=bool(glob.glob("/etc/OpenCL/vendors/pocl*")), what="pocl-opencl-icd")
+    kernels = [RandomKernel(seed) for seed in range(first, first + 20)]
+    ours = await results(QpuSimulator("fast"), kernels)
+    assert not differing(kernels, ours, [kernel.expected() for kernel in kernels])
+    assert not differing(kernels, ours, await results("host_opencl", kernels))
