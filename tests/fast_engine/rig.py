@@ -44,8 +44,9 @@ class Rig:
         if self.tier in TIERS:
             program_for.cache_clear()
             program = program_for(dispatch.code)
-            program.searched_disk, program.interpreted = True, -(1 << 62)
+            program.improve = lambda *_: False
             if self.tier == "translated":
+                program.decode(self.engine.loading.result())
                 program.translate(program.blocks.starts.tolist())
         return self.engine.start(dispatch)
 

@@ -12,6 +12,7 @@ from itertools import chain
 
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Counters
+from vc4rt.qpu.activity import Counts
 from vc4rt.qpu.isa import QPUS
 from vc4rt.videocore.machine import Dispatch
 from vc4rt_qpu_sim.fast.counts import activity, positions
@@ -21,7 +22,8 @@ from vc4rt_qpu_sim.fast.runtime import Runtime, runtime
 from vc4rt_qpu_sim.ram import Ram
 
 _LONGEST_SLICE = 0.01  # seconds between chances to start a translation or to take a signal
-_SHORT_LAUNCH = 20_000  # instructions; translation would save less than the launch itself costs
+_SHORT_LAUNCH = 50_000  # instructions; translation would save less than the launch itself costs
+_QUICK_TO_DECODE = 2000  # instructions
 _PAUSED, _ENDED = int(Status.PAUSED), int(Status.ENDED)
 
 
@@ -57,13 +59,13 @@ class FastExecution:
         self._report = program.new_report()
         self._status = _PAUSED
         self._interpreted = 0
+        self._translating_on_credit = False
 
     @property
     def quick(self) -> bool:
-        return self._engine.runtime is not None and not (
-            self._interpreted >= _SHORT_LAUNCH
-            and (not self._program.searched_disk or self._program.wants_translation)
-        )
+        program = self._program
+        prepared = program.decoded is not None or program.length <= _QUICK_TO_DECODE
+        return prepared and self._engine.runtime is not None
 
     @property
     def counters(self) -> Counters:
@@ -75,36 +77,30 @@ class FastExecution:
         native = self._engine.runtime or self._engine.await_runtime(min(seconds, 3600))
         if native is None:
             return False
-        program = self._program
         while self._status == _PAUSED:
-            if self._interpreted >= _SHORT_LAUNCH:
-                self._tend_translations()
             self._run(native, min(seconds, _LONGEST_SLICE))
             seconds = deadline - time.monotonic()
             if seconds <= 0 and self._status == _PAUSED:
                 return False
         if self._status != _ENDED:
             raise self._error()
-        # No translation outlives the launch that wanted it, so the next one has its full speed.
-        return self._interpreted < _SHORT_LAUNCH or program.settle(min(seconds, 3600))
-
-    def _tend_translations(self) -> None:
-        program = self._program
-        if not program.searched_disk:
-            program.load_from_disk()
-        elif program.settle(0) and program.wants_translation:
-            program.start_translating(activity(self._report, self._dispatch).executions)
+        # The launch that was expected to repeat pays the wait, so its repeats have their full speed.
+        return not self._translating_on_credit or self._program.settle(min(seconds, 3600))
 
     def _run(self, native: Runtime, seconds: float) -> None:
         if self._launch is None:
             self._open(native)
-        program = self._program
-        self._status = native.advance(self._launch, seconds, program.table)
-        interpreted = self._report.interpreted
-        program.interpreted += interpreted - self._interpreted
-        self._interpreted = interpreted
+        self._status = native.advance(self._launch, seconds)
         if self._status != _PAUSED:
             self._close()
+        interpreted = self._report.interpreted
+        if interpreted >= _SHORT_LAUNCH and self._status in (_PAUSED, _ENDED):
+            self._program.interpreted += interpreted - self._interpreted
+            self._interpreted = interpreted
+            self._translating_on_credit |= self._program.improve(interpreted, self._executions)
+
+    def _executions(self) -> Counts:
+        return activity(self._report, self._dispatch).executions
 
     def _open(self, native: Runtime) -> None:
         engine, dispatch = self._engine, self._dispatch
@@ -112,7 +108,6 @@ class FastExecution:
             engine.ram.base,
             len(engine.ram.data),
             dispatch.code_address,
-            self._program.length,
             engine.threads,
             dispatch.independent,
             dispatch.atomics,
@@ -122,8 +117,9 @@ class FastExecution:
             *chain.from_iterable(dispatch.regions),
         )
         words = array("I", request).tobytes()
+        code = (self._program.decoded or self._program.decode(native)).address
         report = ctypes.addressof(self._report)
-        self._launch = native.open(words, engine.ram_pointer, self._program.code, report)
+        self._launch = native.open(words, engine.ram_pointer, code, report)
         if self._launch is None:
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "no memory is left for the QPUs' registers")
 

@@ -31,6 +31,7 @@ class Fault(IntEnum):
     BAD_SETUP = auto()
     VPM_NOT_SET_UP = auto()
     TMU_FULL = auto()
+    TMU_EMPTY = auto()
     MUTEX_NOT_HELD = auto()
 
 
@@ -57,15 +58,17 @@ def word_at(code: bytes, index: int) -> int:
     return int.from_bytes(code[start : start + isa.INSTRUCTION_BYTES], "little")
 
 
-def fault_error(code: bytes, fault: Fault, qpu: int, index: int, address: int) -> Error:
+def fault_error(code: bytes, fault: Fault, qpu: int, index: int, detail: int) -> Error:
     if fault in _ACCESSES:
-        return faults.bad_address(qpu, index, _ACCESSES[fault], address)
+        return faults.bad_address(qpu, index, _ACCESSES[fault], detail)
     if fault == Fault.STRAY:
-        return faults.bad_jump(qpu, index, address)
+        return faults.bad_jump(qpu, index, detail)
+    if fault == Fault.TMU_EMPTY:
+        return faults.deadlock({qpu: (index, f"a result from TMU {detail}")})
     if fault == Fault.ILLEGAL:
         word = word_at(code, index)
         return faults.illegal(qpu, index, effects.illegal(isa.decode(word)) or f"{word:#018x}")
-    return faults.fault(qpu, index, _CAUSES[fault].format(address))
+    return faults.fault(qpu, index, _CAUSES[fault].format(detail))
 
 
 def deadlock_error(code: bytes, positions: Mapping[int, int]) -> Error:
@@ -77,6 +80,4 @@ def deadlock_error(code: bytes, positions: Mapping[int, int]) -> Error:
 def _awaited(instruction: isa.Instruction) -> str:
     if isinstance(instruction, isa.LoadImmediate):
         return f"semaphore {instruction.immediate & 15}"
-    if (signal := effects.signal(instruction)) in effects.TMU_POPS:
-        return f"a result from TMU {signal - isa.Signal.LOAD_TMU0}"
     return "the mutex"

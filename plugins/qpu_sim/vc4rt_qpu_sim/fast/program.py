@@ -1,14 +1,17 @@
-"""What a process remembers about one piece of code: its translations, and when to make more."""
+"""What a process remembers about one piece of code: its steps, and when to translate them."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vc4rt import log
 from vc4rt.cache import digest
@@ -16,12 +19,14 @@ from vc4rt.errors import Error
 from vc4rt.qpu.activity import Counts
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
 from vc4rt_qpu_sim.fast import toolchain, translator
+from vc4rt_qpu_sim.fast.blocks import UNIT_COST, Blocks
 from vc4rt_qpu_sim.fast.counts import report_type
-from vc4rt_qpu_sim.fast.runtime import LIBRARIES, in_background
+from vc4rt_qpu_sim.fast.decoded import Decoded
+from vc4rt_qpu_sim.fast.runtime import LIBRARIES, Runtime, in_background
 
-# Translating an instruction costs about as much as interpreting it 50,000 times.
-_WORTH_TRANSLATING = 1_000_000  # instructions interpreted since the last try, in all launches
-_HOT = 1000  # executions of a block of a long program, as a share of those instructions allows
+# A launch this long is likely to be repeated, so its code gets one small unit on credit.
+_LONG_LAUNCH = 2_000_000  # instructions
+_CREDIT = 4 * UNIT_COST
 _UNITS_LIMIT = 16  # each holds a file descriptor
 _PROGRAMS_KEPT = 64
 
@@ -31,84 +36,85 @@ class Program:
         self.code = code
         self.length = len(code) // INSTRUCTION_BYTES
         self.new_report = report_type(self.length)
-        self.table: ctypes.Array[ctypes.c_void_p] | None = None  # a translation for each index
-        self.interpreted = 0
-        self.searched_disk = False
-        self.translating: Future[None] | None = None
+        self.decoded: Decoded | None = None
+        self.interpreted = 0  # instructions, in all launches since the last unit was made
+        self._next_try = 2 * UNIT_COST
+        self._has_credit = True
+        self._searched_disk = False
+        self._task: Future[None] | None = None
         self._libraries: list[ctypes.CDLL] = []
         self._lock = threading.Lock()
 
-    @property
-    def wants_translation(self) -> bool:
-        return (
-            self.interpreted >= _WORTH_TRANSLATING
-            and not self.translating
-            and len(self._libraries) < _UNITS_LIMIT
-        )
-
-    def load_from_disk(self) -> None:
+    def decode(self, native: Runtime) -> Decoded:
         with self._lock:
-            if not self.searched_disk:
-                for _ in range(_UNITS_LIMIT):
-                    if (image := LIBRARIES.get(self._next_key())) is None or not self._add(image):
-                        break
-                self.searched_disk = True
+            self.decoded = self.decoded or Decoded(self.code, native)
+            return self.decoded
 
-    def start_translating(self, executions: Counts) -> None:
-        """``executions`` are those of each instruction in some launch of this code."""
+    def improve(self, interpreted: int, executions: Callable[[], Counts]) -> bool:
+        """Start to translate if that pays, going by what one launch has run so far.
+
+        Return whether this is on credit.
+        """
         with self._lock:
-            if self.wants_translation:
-                self.translating = in_background(partial(self._translate_hottest, executions))
+            if not self.settle(0) or len(self._libraries) == _UNITS_LIMIT:
+                return False
+            on_credit = self._has_credit and interpreted >= _LONG_LAUNCH
+            if on_credit or self.interpreted >= self._next_try:
+                self._has_credit &= not on_credit
+                scale = (self.interpreted + on_credit * _CREDIT) / interpreted
+                self._task = in_background(partial(self._add_unit, executions() * scale))
+            elif not self._searched_disk:
+                self._task = in_background(self._load_from_disk)
+            return on_credit
 
     def settle(self, seconds: float) -> bool:
         """Return whether no translation is under way, having waited at most this long for one."""
-        if (translating := self.translating) and wait([translating], seconds).done:
-            self.interpreted = 0
-            self.translating = None
-            translating.result()
-        return not self.translating
+        if (task := self._task) and wait([task], seconds).done:
+            task.result()
+        return not task or task.done()
 
     def translate(self, starts: list[int]) -> None:
         """Translate the blocks that start at these indexes, now."""
-        image = toolchain.compile_library(translator.source(self.blocks, starts))
+        assert self.decoded
+        image = toolchain.compile_library(translator.source(self.decoded, self.blocks, starts))
         LIBRARIES.put(self._next_key(), image)
-        self._add(image)
+        self._install(image)
 
     @cached_property
-    def blocks(self) -> translator.Blocks:
-        return translator.Blocks(self.code)
+    def blocks(self) -> Blocks:
+        return Blocks(self.code)
 
-    def _translate_hottest(self, executions: Counts) -> None:
-        least = _HOT * executions.sum() // max(self.interpreted, executions.sum())
-        if self.table is not None:
-            done = np.frombuffer(memoryview(self.table), np.uintp)[self.blocks.starts] != 0
-            executions = np.where(np.repeat(done, self.blocks.sizes), -1, executions)
-        # Blocks that have not run yet come along if there is room for all of them.
-        whole = self.length <= translator.UNIT_INSTRUCTIONS
-        if starts := self.blocks.hottest(executions, 0 if whole else max(least, 1)):
+    def _add_unit(self, executions: NDArray[np.float64]) -> None:
+        assert self.decoded
+        if not self._searched_disk:
+            self._load_from_disk()
+            if self._libraries:
+                return
+        starts = self.blocks.worth_translating(executions, self.decoded.translations != 0)
+        self._next_try = max(self._next_try, 2 * self.interpreted)
+        if starts:
             try:
                 self.translate(starts)
             except Error as error:
-                _warn(error)
+                log.warning("interpreting, not translating", cause=error.message)
 
-    def _add(self, image: bytes) -> bool:
-        try:
-            library = toolchain.load_library(image)
-        except Error as error:
-            _warn(error)
-            return False
+    def _load_from_disk(self) -> None:
+        self._searched_disk = True
+        with contextlib.suppress(Error):  # such a unit is made again
+            while len(self._libraries) < _UNITS_LIMIT and (
+                image := LIBRARIES.get(self._next_key())
+            ):
+                self._install(image)
+
+    def _install(self, image: bytes) -> None:
+        assert self.decoded
+        library = toolchain.load_library(image)
         self._libraries.append(library)
-        if self.table is None:
-            self.table = (ctypes.c_void_p * self.length)()
-        library.vc4rt_install(self.table)
-        return True
+        library.vc4rt_install(ctypes.c_void_p(self.decoded.translations.ctypes.data))
+        self.interpreted, self._next_try, self._has_credit = 0, 2 * UNIT_COST, False
 
     def _next_key(self) -> str:
         return digest(toolchain.version(), self.code, str(len(self._libraries)))
-
-
-def _warn(error: Error) -> None:
-    log.warning("interpreting, not translating", cause=error.message)
 
 
 program_for = lru_cache(_PROGRAMS_KEPT)(Program)

@@ -21,18 +21,22 @@ SOURCE = '#include "scheduler.c"'
 
 
 class Runtime:
-    """The entry points of native/scheduler.c. Only `advance` is long enough to drop the GIL."""
+    """The entry points of native/scheduler.c. Only the long ones drop the GIL."""
 
     def __init__(self) -> None:
         if (image := LIBRARIES.get(toolchain.version())) is None:
             image = toolchain.compile_library(SOURCE)
             LIBRARIES.put(toolchain.version(), image)
         self._library = library = toolchain.load_library(image)
-        opener = ctypes.PYFUNCTYPE(c_void_p, c_char_p, c_void_p, c_char_p, c_void_p)
+        opener = ctypes.PYFUNCTYPE(c_void_p, c_char_p, c_void_p, c_void_p, c_void_p)
         self.open = opener(("vc4rt_open", library))
         self.close = ctypes.PYFUNCTYPE(None, c_void_p)(("vc4rt_close", library))
-        advancer = ctypes.CFUNCTYPE(c_uint32, c_void_p, c_double, c_void_p)
+        advancer = ctypes.CFUNCTYPE(c_uint32, c_void_p, c_double)
         self.advance = advancer(("vc4rt_advance", library))
+        decoder = ctypes.CFUNCTYPE(None, c_char_p, c_uint32, c_void_p, c_void_p)
+        self.decode = decoder(("vc4rt_decode", library))
+        names = c_char_p.in_dll(library, "vc4rt_step_names").value or b""
+        self.step_names = names.decode().split()
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:

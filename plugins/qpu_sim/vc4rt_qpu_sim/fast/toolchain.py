@@ -24,6 +24,7 @@ from vc4rt.cache import digest
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu import activity, isa
 from vc4rt_qpu_sim.fast.outcomes import Fault, Status
+from vc4rt_qpu_sim.fast.steps import MOST_STEPS, Slot
 
 NATIVE = Path(__file__).with_name("native")
 
@@ -67,12 +68,12 @@ def host_target() -> tuple[str, ...]:
 @cache
 def _prelude() -> str:
     """Return Python's constants as C, so that each is written once."""
-    kinds: list[type[IntEnum]] = [Fault, Status, isa.Signal, isa.AddOp, isa.MulOp, isa.Cond]
+    kinds: list[type[IntEnum]] = [Fault, Status, Slot, isa.Signal, isa.AddOp, isa.MulOp, isa.Cond]
     kinds += [isa.BranchCond, isa.Mux, isa.LoadMode, isa.Read, isa.Write]
     values = {f"{kind.__name__}_{item.name}": item.value for kind in kinds for item in kind}
     for module in (isa, activity):
         values |= {name: value for name, value in vars(module).items() if type(value) is int}
-    values["MONOTONIC_CLOCK"] = time.CLOCK_MONOTONIC
+    values |= {"MONOTONIC_CLOCK": time.CLOCK_MONOTONIC, "MOST_STEPS": MOST_STEPS}
     return "enum {" + ", ".join(f"{name} = {value}" for name, value in values.items()) + "};\n"
 
 

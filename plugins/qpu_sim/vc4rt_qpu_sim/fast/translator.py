@@ -1,7 +1,7 @@
 """Writes the hot blocks of QPU code as one C function.
 
-Each instruction becomes a call with a constant word to the interpreter's own inline functions, so
-what an instruction means is written once. This module supplies only the control flow.
+Each step becomes a call of the interpreter's own inline function for it, so what a step means is
+written once. This module supplies the control flow, and keeps the busiest slots in variables.
 """
 
 from __future__ import annotations
@@ -9,61 +9,37 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-import numpy as np
+from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES
+from vc4rt_qpu_sim.fast.blocks import Blocks
+from vc4rt_qpu_sim.fast.decoded import Decoded
+from vc4rt_qpu_sim.fast.steps import Slot, Step
 
-from vc4rt.qpu import effects, isa
-from vc4rt.qpu.activity import Counts
-from vc4rt.qpu.isa import DELAY_SLOTS, AddOp, Alu, Branch, Cond, MulOp, Mux, Signal, Write
-from vc4rt_qpu_sim.fast.outcomes import word_at
-
-UNIT_INSTRUCTIONS = 600  # the C compiler's time grows faster than a function's length
-_BLOCK_INSTRUCTIONS = 300
-_FLOAT_IMMEDIATES = range(32, isa.ROTATE_BY_R5)
-
-Register = tuple[str, int]  # a file or "r", and a number
+_NONE = Slot.IMMEDIATES
+_WAITS = ("acquire_mutex", "move_semaphore")
+_WANT_NUMBERS = ("fadd", "fsub", "fmul")
+_GIVE_NUMBERS = (*_WANT_NUMBERS, "itof", "recip", "rsqrt", "exp2", "log2")
 
 
-class Blocks:
-    """The code cut where control can enter or leave. No instruction is decoded for that."""
-
-    def __init__(self, code: bytes) -> None:
-        self.code = code
-        self.length = length = len(code) // isa.INSTRUCTION_BYTES
-        words = np.frombuffer(code, "<u8", length)
-        signals = words >> 60
-        branches = np.flatnonzero(signals == Signal.BRANCH)
-        offsets = words[branches].astype(np.int32) // isa.INSTRUCTION_BYTES
-        after = branches + 1 + DELAY_SLOTS
-        relative = words[branches] >> 50 & 3 == 2
-        semaphores = np.flatnonzero(words >> 57 == Signal.LOAD_IMMEDIATE << 3 | 4)
-        cuts = np.arange(0, length, _BLOCK_INSTRUCTIONS)
-        starts = np.unique(np.concatenate([cuts, after, (after + offsets)[relative], semaphores]))
-        self.starts = starts[(starts >= 0) & (starts < length)]
-        self.sizes = np.diff(self.starts, append=length)
-
-    def hottest(self, executions: Counts, least: int) -> list[int]:
-        """Return the starts of a unit's worth of blocks, each run at least so many times."""
-        heat = np.maximum.reduceat(executions, self.starts)
-        order = np.argsort(-heat, kind="stable")
-        fits = np.cumsum(self.sizes[order]) <= UNIT_INSTRUCTIONS
-        return sorted(self.starts[order[fits & (heat[order] >= least)]].tolist())
-
-
-def source(blocks: Blocks, chosen: list[int]) -> str:
+def source(decoded: Decoded, blocks: Blocks, chosen: list[int]) -> str:
     """Return a library whose ``vc4rt_install`` enters these blocks in a table of translations."""
-    unit = _Unit(blocks, chosen)
+    unit = _Unit(blocks.length, chosen)
     body: list[str] = []
     for start in chosen:
-        body += unit.block(start)
+        body += unit.block(start, blocks.end_of(start), decoded.steps_from(start))
         time.sleep(0)  # lets an event loop have the GIL
+    kept = [slot for slot in sorted(unit.variables) if slot < Slot.TEMPORARIES]
     lines = [
-        '#include "instruction.h"',
+        '#include "meaning.h"',
         "static i64 unit(Qpu *restrict q, i64 fuel) {",
         "u32 target = q->pc; bool taken;",
+        *(f"vec s{slot};" for slot in sorted(unit.variables)),
+        *(f"s{slot} = q->slots[{slot}];" for slot in kept),
         "dispatch: switch (target) {",
         *(f"case {start}: goto at{start};" for start in chosen),
         "}",
-        "leave: q->pc = target; return fuel;",
+        "leave:",
+        *(f"q->slots[{slot}] = s{slot};" for slot in kept),
+        "q->pc = target; return fuel;",
         *body,
         "}",
         "EXPORT void vc4rt_install(Translation *table) {",
@@ -74,108 +50,88 @@ def source(blocks: Blocks, chosen: list[int]) -> str:
 
 
 class _Unit:
-    def __init__(self, blocks: Blocks, chosen: list[int]) -> None:
-        self._blocks = blocks
+    def __init__(self, length: int, chosen: list[int]) -> None:
+        self.variables: set[int] = set()
+        self._length = length
         self._chosen = frozenset(chosen)
-        self._numbers: set[Register] = set()  # those known to hold no NaN
+        self._numbers: set[int] = set()  # the slots known to hold no NaN
 
-    def block(self, start: int) -> Iterator[str]:
-        """Yield the C of a block. It leaves to the interpreter the end and any tangle of jumps."""
-        end = start + int(self._blocks.sizes[np.searchsorted(self._blocks.starts, start)])
+    def block(self, start: int, end: int, steps: Iterator[Step]) -> Iterator[str]:
+        """A branch's delay slots belong to its block, even if other code jumps into them."""
         self._numbers.clear()
+        branch: Step | None = None
         yield f"at{start}:"
-        for index in range(start, end):
-            instruction = self._decode(index)
-            leave = f"fuel -= {index - start}; target = {index}; goto leave;"
-            if _is_plain(instruction):
-                yield self._run(index, leave)
-                continue
-            slots = range(index + 1, index + 1 + DELAY_SLOTS)
-            plain = slots.stop <= self._blocks.length and all(
-                _is_plain(self._decode(slot)) for slot in slots
-            )
-            if isinstance(instruction, Branch) and plain:
-                yield from self._branch(start, index, instruction)
-            else:
+        for step in steps:
+            if step.op == "land" or (step.at >= end and not branch):
+                end = step.at if branch else min(step.at, end)
+                yield f"fuel -= {end - start};"
+                if branch:
+                    yield self._land(branch)
+                yield self._go(end)
+                return
+            leave = f"fuel -= {step.at - start}; target = {step.at}; goto leave;"
+            if step.op == "leave":
                 yield leave
-            return
-        yield f"fuel -= {end - start}; {self._go(end)}"
+                return
+            if step.op == "branch":
+                branch = step
+                yield self._branch(branch, [next(steps) for _ in range(branch.skips)])
+            elif step.op in _WAITS:
+                if branch:
+                    slots_left = branch.at + DELAY_SLOTS - step.at
+                    leave = f"q->jumps[{slots_left}] = taken ? target + 1 : NO_JUMP; {leave}"
+                yield f"if (UNLIKELY(!{self._call(step)})) {{ {leave} }}"
+            else:
+                yield self._statement(step)
 
-    def _branch(self, start: int, index: int, branch: Branch) -> Iterator[str]:
-        length, word = self._blocks.length, self._word(index)
-        after = index + 1 + DELAY_SLOTS
-        steps, misaligned = divmod(branch.immediate, isa.INSTRUCTION_BYTES)
-        known = branch.rel and not branch.reg and not misaligned and 0 <= after + steps < length
-        target = after + steps if known else f"branch_target(q, {index}, {word}, {length})"
-        yield f"target = {target}; taken = run_branch(q, {index}, {word});"
-        self._note_writes(branch)
-        for slot in range(index + 1, after):
-            pending = f"q->jumps[{after - 1 - slot}] = taken ? target + 1 : NO_JUMP;"
-            yield self._run(slot, f"{pending} fuel -= {slot - start}; target = {slot}; goto leave;")
-        jump = self._go(after + steps) if known else "goto dispatch;"
-        refuel = "" if known and after + steps > index else "if (fuel <= 0) goto leave;"
-        yield f"fuel -= {after - start};"
-        yield f"if (taken) {{ count_jump(q, {after}, target); {refuel} {jump} }}"
-        yield self._go(after)
+    def _branch(self, branch: Step, link: list[Step]) -> str:
+        target = str(self._known_target(branch))
+        if target == "None":
+            origin = "q->code_address" if branch.absolute else 0
+            offset = f"{branch.n}u + {self._slot(branch.b)}[LANES - 1] - {origin}"
+            target = f"branch_target(q, {branch.at}, {offset}, {self._length})"
+        numbers = self._numbers - {step.to for step in link}
+        writes = " ".join(map(self._statement, link))
+        self._numbers = numbers
+        taken = f"branch_is_taken({branch.cond}, {self._slot(branch.a)})"
+        return f"if ((taken = {taken})) {{ target = {target}; {writes} }}"
+
+    def _land(self, branch: Step) -> str:
+        target = self._known_target(branch)
+        jump = "goto dispatch;" if target is None else self._go(target)
+        if target is None or target <= branch.at + DELAY_SLOTS:
+            jump = f"if (UNLIKELY(fuel <= 0)) goto leave; {jump}"
+        return f"if (taken) {{ count_jump(q, {branch.at + 1 + DELAY_SLOTS}, target); {jump} }}"
+
+    def _known_target(self, branch: Step) -> int | None:
+        target, misaligned = divmod(branch.n, INSTRUCTION_BYTES)
+        varies = branch.absolute or branch.b != _NONE
+        return None if varies or misaligned or target >= self._length else target
 
     def _go(self, index: int) -> str:
         return f"goto at{index};" if index in self._chosen else f"target = {index}; goto leave;"
 
-    def _run(self, index: int, if_waiting: str) -> str:
-        instruction = self._decode(index)
-        if isinstance(instruction, Alu):
-            call = f"run_alu(q, {index}, {self._word(index)}, {self._number_muxes(instruction)})"
+    def _statement(self, step: Step) -> str:
+        call = self._call(step)
+        if step.op in _GIVE_NUMBERS or (step.op == "move" and step.a in self._numbers):
+            self._numbers.add(step.to)
         else:
-            call = f"run_load(q, {index}, {self._word(index)})"
-        self._note_writes(instruction)
-        return f"if (!{call}) {{ {if_waiting} }}" if _may_wait(instruction) else f"{call};"
+            self._numbers.discard(step.to)
+        return f"{call};" if step.to == _NONE else f"{self._slot(step.to)} = {call};"
 
-    def _number_muxes(self, alu: Alu) -> int:
-        """Return a bit for each mux whose value needs no check for NaN."""
-        muxes = {mux for mux in range(Mux.R4) if ("r", mux) in self._numbers}
-        if ("a", alu.raddr_a) in self._numbers and not alu.unpack:
-            muxes.add(Mux.A)
-        if alu.sig != Signal.SMALL_IMMEDIATE:
-            if ("b", alu.raddr_b) in self._numbers:
-                muxes.add(Mux.B)
-        elif alu.raddr_b in _FLOAT_IMMEDIATES:
-            # The check also hides a constant from the C compiler, so two constants both keep it.
-            pairs = (alu.add_a, alu.add_b), (alu.mul_a, alu.mul_b)
-            if (Mux.B, Mux.B) not in pairs:
-                muxes.add(Mux.B)
-        return sum(1 << mux for mux in muxes)
+    def _call(self, step: Step) -> str:
+        n = step.n
+        if step.op in _WANT_NUMBERS:
+            # The check for NaN also hides a constant from the C compiler, so of two, one keeps it.
+            a, b = (s in self._numbers or s >= Slot.FLOAT_IMMEDIATES for s in (step.a, step.b))
+            n = (a and min(step.a, step.b) < Slot.FLOAT_IMMEDIATES) | b << 1
+        operands = ", ".join(map(self._slot, (step.a, step.b, step.c)))
+        return f"step_{step.op}(q, {step.at}, {n}u, {operands})"
 
-    def _note_writes(self, instruction: isa.Instruction) -> None:
-        for write in effects.destinations(instruction):
-            in_file = write.address < effects.FILE_REGISTERS
-            register = (write.file, write.address) if in_file else ("r", write.address - Write.R0)
-            if not _gives_number(instruction, write):
-                self._numbers.discard(register)
-            elif write.cond == Cond.ALWAYS:
-                self._numbers.add(register)
-
-    def _decode(self, index: int) -> isa.Instruction:
-        return isa.decode(word_at(self._blocks.code, index))
-
-    def _word(self, index: int) -> str:
-        return f"{word_at(self._blocks.code, index):#x}u"
-
-
-def _is_plain(instruction: isa.Instruction) -> bool:
-    return effects.signal(instruction) not in (Signal.BRANCH, Signal.END)
-
-
-def _may_wait(instruction: isa.Instruction) -> bool:
-    return (
-        effects.is_semaphore(instruction)
-        or effects.signal(instruction) in effects.TMU_POPS
-        or any(read.address == isa.Read.MUTEX for read in effects.sources(instruction))
-    )
-
-
-def _gives_number(instruction: isa.Instruction, write: effects.Destination) -> bool:
-    if not isinstance(instruction, Alu) or instruction.pack:
-        return False
-    if write.alu == "mul":
-        return instruction.op_mul == MulOp.FMUL
-    return instruction.op_add in (AddOp.FADD, AddOp.FSUB, AddOp.ITOF)
+    def _slot(self, slot: int) -> str:
+        if slot >= Slot.LANE_NUMBERS:
+            return "(vec)0" if slot == _NONE else f"fixed_slot({slot})"
+        if Slot.R0 <= slot < Slot.QPU_NUMBER:
+            self.variables.add(slot)
+            return f"s{slot}"
+        return f"q->slots[{slot}]"

@@ -6,6 +6,8 @@
 #define INFINITE 0x7F800000u
 #define MIN __builtin_elementwise_min
 #define MAX __builtin_elementwise_max
+#define ADD_SATURATED __builtin_elementwise_add_sat
+#define SUB_SATURATED __builtin_elementwise_sub_sat
 #define AS_FLOAT(v) __builtin_convertvector((ivec)(v), fvec)
 #define AS_INT(v) ((vec) __builtin_convertvector(v, ivec))
 
@@ -22,13 +24,25 @@ INLINE vec without_nan(vec v) {
     return MIN((vec)MIN((ivec)v, opaque_infinity), (vec)(SIGN | INFINITE));
 }
 
-// Turns NaN and -0 into +0.
-INLINE vec only_nonzero(fvec v) { return (vec)v & (vec)((v < 0.0f) | (v > 0.0f)); }
+INLINE vec magnitude_of(vec v) { return (vec)MIN((ivec)(v & ~SIGN), opaque_infinity); }
 
-// Neither operand is a NaN. Zero results are +0, and of two opposite infinities the second wins.
-INLINE vec float_sum(fvec sum, vec second) {
-    return only_nonzero(sum) | (second & (vec)(sum != sum));
+// Only the translator knows which values hold no NaN.
+INLINE vec number(vec v, bool known) { return !INTERPRETER && known ? v : without_nan(v); }
+
+// Turns -0 into +0, and takes from `instead` the lanes that hold a NaN.
+INLINE vec mend(fvec v, vec instead) {
+#ifdef __AVX512F__  // one instruction, whose table has a digit for each class of float
+    return (vec)__builtin_ia32_fixupimmps512_mask((fvec)instead, v, (ivec)0x11111800, 0, ALL_LANES, 4);
+#else
+    return choose(v != v, instead, (vec)v & (vec)(v != 0.0f));
+#endif
 }
+
+INLINE vec only_nonzero(fvec v) { return mend(v, 0); }
+
+// Neither operand is a NaN. Of two opposite infinities the second wins.
+INLINE vec float_sum(vec a, vec b) { return mend((fvec)a + (fvec)b, b); }
+INLINE vec float_difference(vec a, vec b) { return mend((fvec)a - (fvec)b, b ^ SIGN); }
 
 // Integers in the order of the floats, with the two zeros equal.
 INLINE ivec float_rank(vec v) {
@@ -43,105 +57,34 @@ INLINE vec float_to_int(vec v) {
     return whole | ((vec)lowest & SIGN);
 }
 
-INLINE vec add_bytes(vec a, vec b) {
-    return (vec)__builtin_elementwise_add_sat((bytes)a, (bytes)b);
-}
-
-INLINE vec subtract_bytes(vec a, vec b) {
-    return (vec)__builtin_elementwise_sub_sat((bytes)a, (bytes)b);
-}
-
 INLINE vec scale_low_bytes(vec a, vec b) {
     return (vec)((((halves)a & 255) * ((halves)b & 255) + 127) / 255);
 }
 
-// Returns false for a reserved operation. The operands of fadd and fsub are free of NaNs.
-INLINE bool add_alu(u32 op, vec a, vec b, vec *result) {
-    switch (op) {
-    case AddOp_FADD: *result = float_sum((fvec)a + (fvec)b, b); break;
-    case AddOp_FSUB: *result = float_sum((fvec)a - (fvec)b, b ^ SIGN); break;
-    case AddOp_FMIN: *result = choose(float_rank(a) > float_rank(b), b, a); break;
-    case AddOp_FMAX: *result = choose(float_rank(a) > float_rank(b), a, b); break;
-    case AddOp_FMINABS: *result = MIN(a & ~SIGN, b & ~SIGN); break;
-    case AddOp_FMAXABS: *result = MAX(a & ~SIGN, b & ~SIGN); break;
-    case AddOp_FTOI: *result = float_to_int(a); break;
-    case AddOp_ITOF: *result = (vec)AS_FLOAT(a ^ opaque_zero); break;
-    case AddOp_ADD: *result = a + b; break;
-    case AddOp_SUB: *result = a - b; break;
-    case AddOp_SHR: *result = a >> (b & 31); break;
-    case AddOp_ASR: *result = (vec)((ivec)a >> (ivec)(b & 31)); break;
-    case AddOp_ROR: *result = a >> (b & 31) | a << (-b & 31); break;
-    case AddOp_SHL: *result = a << (b & 31); break;
-    case AddOp_MIN: *result = (vec)MIN((ivec)a, (ivec)b); break;
-    case AddOp_MAX: *result = (vec)MAX((ivec)a, (ivec)b); break;
-    case AddOp_AND: *result = a & b; break;
-    case AddOp_OR: *result = a | b; break;
-    case AddOp_XOR: *result = a ^ b; break;
-    case AddOp_NOT: *result = ~a; break;
-    case AddOp_CLZ: *result = __builtin_elementwise_clzg(a, (vec)32); break;
-    case AddOp_V8ADDS: *result = add_bytes(a, b); break;
-    case AddOp_V8SUBS: *result = subtract_bytes(a, b); break;
-    default: return false;
-    }
-    return true;
-}
+// Each lane's bit of the low or the high half of a word.
+INLINE vec lane_field(u32 word, u32 half) { return (vec)(word >> LANES * half) >> LANE_NUMBERS & 1; }
 
-INLINE ivec add_alu_carry(u32 op, vec a, vec b, vec result) {
-    switch (op) {
-    case AddOp_FADD:
-    case AddOp_FSUB: return (ivec)result > 0;
-    case AddOp_FMIN:
-    case AddOp_FMAX: return float_rank(a) > float_rank(b);
-    case AddOp_FMINABS:
-    case AddOp_FMAXABS: return (a & ~SIGN) > (b & ~SIGN);
-    case AddOp_ADD: return result < a;
-    case AddOp_SUB: return a < b;
-    case AddOp_SHR:
-    case AddOp_ASR: return ((a << 1) >> (b & 31) & 1) != 0;
-    case AddOp_SHL: return ((a >> 1) >> (~b & 31) & 1) != 0;
-    case AddOp_MIN:
-    case AddOp_MAX: return (ivec)a > (ivec)b;
-    default: return 0;
-    }
-}
-
-// The operands of fmul are free of NaNs.
-INLINE vec mul_alu(u32 op, vec a, vec b) {
-    switch (op) {
-    case MulOp_FMUL: return only_nonzero((fvec)a * (fvec)b);
-    case MulOp_MUL24: return (a & 0xFFFFFF) * (b & 0xFFFFFF);
-    case MulOp_V8MULD: return scale_low_bytes(a, b) | scale_low_bytes(a >> 8, b >> 8) << 8;
-    case MulOp_V8MIN: return (vec)MIN((bytes)a, (bytes)b);
-    case MulOp_V8MAX: return (vec)MAX((bytes)a, (bytes)b);
-    case MulOp_V8ADDS: return add_bytes(a, b);
-    default: return subtract_bytes(a, b);
-    }
-}
-
-INLINE ivec mul_alu_carry(u32 op, vec a, vec b) {
-    if (op != MulOp_MUL24) return 0;
-    return AS_FLOAT((a & 0xFFFFFF) ^ opaque_zero) * AS_FLOAT(b & 0xFFFFFF) >= 0x1p24f;
-}
-
-// A pack sees a sum or a difference that has overflowed as the nearest int32.
-INLINE vec saturated(u32 op, vec a, vec b, vec result) {
-    if (op == AddOp_ADD) return (vec)__builtin_elementwise_add_sat((ivec)a, (ivec)b);
-    if (op == AddOp_SUB) return (vec)__builtin_elementwise_sub_sat((ivec)a, (ivec)b);
-    return result;
+// Lane i takes lane `from[i]`, modulo 16.
+INLINE vec permute(vec v, vec from) {
+#if defined(__AVX512F__)
+    return (vec)__builtin_ia32_permvarsi512((ivec)v, (ivec)from);
+#elif defined(__AVX2__)
+    ivec low, high;
+    low.lo = __builtin_ia32_permvarsi256(((ivec)v).lo, ((ivec)from).lo);
+    low.hi = __builtin_ia32_permvarsi256(((ivec)v).lo, ((ivec)from).hi);
+    high.lo = __builtin_ia32_permvarsi256(((ivec)v).hi, ((ivec)from).lo);
+    high.hi = __builtin_ia32_permvarsi256(((ivec)v).hi, ((ivec)from).hi);
+    return choose((from & 8) != 0, (vec)high, (vec)low);
+#else
+    return __builtin_shufflevector(v, from);
+#endif
 }
 
 // Moves lane i to lane i + count.
-INLINE vec rotate(vec v, u32 count) {
-    vec twice[2] = {v, v}, rotated;
-    __builtin_memcpy(&rotated, (u32 *)twice + LANES - (count & 15), sizeof rotated);
-    return rotated;
-}
+INLINE vec rotate(vec v, u32 count) { return permute(v, LANE_NUMBERS - count); }
 
-// Unless `whole`, each quad rotates within itself.
-BULKY vec rotate_result(vec v, u32 count, bool whole) {
-    if (whole) return rotate(v, count);
-    count &= 3;
-    return choose((LANE_NUMBERS & 3) >= count, rotate(v, count), rotate(v, count - 4));
+INLINE vec rotate_quads(vec v, u32 count) {
+    return permute(v, (LANE_NUMBERS & 12) | ((LANE_NUMBERS - count) & 3));
 }
 
 INLINE vec half_to_float(vec half) {
@@ -172,7 +115,7 @@ INLINE vec float_to_byte(vec v) {
     return (doubled + 1) >> 1;
 }
 
-BULKY vec unpack(u32 mode, bool to_float, vec v) {
+INLINE vec unpack(u32 mode, bool to_float, vec v) {
     if (mode == 3) return (v >> 24) * 0x01010101;
     if (mode > 3) {
         vec byte = v >> 8 * (mode - 4) & 255;
@@ -192,11 +135,8 @@ INLINE vec place(u32 mode, vec item, vec old) {
     return (old & kept) | (item << shift & ~kept);
 }
 
-// The item that a pack into register file A stores.
-INLINE vec narrow(u32 mode, bool is_float, vec v) {
-    bool to_half = (mode & 7) == 1 || (mode & 7) == 2;
-    if (to_half && is_float) return float_to_half(v);
-    if (mode <= 8) return v;
+INLINE vec clamp_for_pack(u32 mode, vec v) {
+    bool to_half = mode % 8 < 3;
     return (vec)MIN(MAX((ivec)v, (ivec)(to_half ? -32768 : 0)), (ivec)(to_half ? 32767 : 255));
 }
 
@@ -223,14 +163,7 @@ INLINE vec rough_log2(vec magnitude) {
 }
 
 // Like the chip's, these results are good to about 14 bits, and 1 / 1 is not 1.
-INLINE vec special_function(u32 address, vec operand) {
-    vec x = without_nan(operand), near;
-    switch (address) {
-    case Write_SFU_RECIP: near = (vec)(1.0f / (fvec)only_nonzero((fvec)x)); break;
-    case Write_SFU_RSQRT: near = (vec)(1.0f / __builtin_elementwise_sqrt((fvec)(x & ~SIGN))); break;
-    case Write_SFU_EXP2: near = rough_exp2(x); break;
-    default: return rough_log2(x & ~SIGN);
-    }
+INLINE vec roughly(vec near) {
     ivec ordinary = ((near & ~SIGN) - 1) < INFINITE - 1;
     return only_nonzero((fvec)((near & ~0x1FFu) | ((vec)ordinary & 0x100)));
 }

@@ -7,13 +7,6 @@ typedef struct {
     u32 address, size, writable;
 } Region;
 
-static void record_fault(Qpu *q, u32 index, u32 fault, u32 detail) {
-    if (q->fault) return;
-    q->fault = fault;
-    q->fault_index = index;
-    q->fault_detail = detail;
-}
-
 // Adds [start, end) to a window, joined with each range that it touches.
 static void widen(Window *window, u64 start, u64 end) {
     for (u32 i = window->count; i--;) {
@@ -40,57 +33,84 @@ static void open_window(Window *window, const Region *regions, u32 count, u32 gr
     }
 }
 
-// How many bytes from this address on lie in the window.
-INLINE u32 room(const Window *window, u32 address) {
-    for (const Range *range = window->ranges; range < window->ranges + window->count; range++) {
-        u32 offset = address - range->start;
-        if (offset < range->size) return range->size - offset;
+// Returns how many bytes from this address on lie in the window, and leaves a hint of where.
+__attribute__((noinline)) static u32 search(const Window *window, u32 address, u8 *hint) {
+    for (u32 i = 0; i < window->count; i++) {
+        u32 offset = address - window->ranges[i].start;
+        if (offset < window->ranges[i].size) return *hint = i, window->ranges[i].size - offset;
     }
     return 0;
 }
 
-INLINE bool allowed(Qpu *q, u32 index, u32 fault, const Window *window, u32 address, u32 size) {
-    u32 left = room(window, address);
-    if (left < size) record_fault(q, index, fault, address + left);
-    return left >= size;
+// Instructions share hints, so one may name a range that this window has joined with another or
+// never used. Those lie inside the window too, or are empty.
+INLINE Range hinted(Qpu *q, u32 index, const Window *window) {
+    return window->ranges[q->hints[index % HINTS]];
+}
+
+INLINE bool holds(Qpu *q, u32 index, const Window *window, u32 address, u32 size) {
+    Range range = hinted(q, index, window);
+    if (!UNLIKELY((u64)(address - range.start) + size > range.size)) return true;
+    return search(window, address, &q->hints[index % HINTS]) >= size;
+}
+
+__attribute__((noinline, cold))
+static void check(Qpu *q, u32 index, u32 fault, const Window *window, u32 address, u32 size) {
+    u32 left = search(window, address, &q->hints[index % HINTS]);
+    if (left < size) fail(q, index, fault, address + left);
 }
 
 static u32 next_uniform(Qpu *q, u32 index) {
     u32 address = q->uniforms;
     q->uniforms += 4;
-    if (address % 4) return record_fault(q, index, Fault_UNIFORMS_ALIGNMENT, address), 0;
-    if (!allowed(q, index, Fault_UNIFORM_READ, &q->launch->words, address, 4)) return 0;
+    if (address % 4) return fail(q, index, Fault_UNIFORMS_ALIGNMENT, address), 0;
+    if (!holds(q, index, &q->launch->words, address, 4))
+        return fail(q, index, Fault_UNIFORM_READ, address), 0;
     return *(loose_word *)(q->launch->memory + address);
 }
 
-// Replaces each address in the slot with the word there.
-static void gather(Qpu *q, u32 index, vec *slot) {
+INLINE u32 lanes_outside(Range range, vec words) { return lane_bits(words - range.start >= range.size); }
+
+// For lanes that do not all lie in the hinted range, as when the idle ones load from elsewhere.
+INLINE bool all_allowed(Qpu *q, u32 index, vec at) {
     const Window *window = &q->launch->words;
-    const u8 *memory = q->launch->memory;
-    vec at = *slot & ~3u;
-    u32 first = at[0];
-    if (!lane_bits(at != first)) {
-        if (!allowed(q, index, Fault_TMU_LOAD, window, first, 4)) return;
-        *slot = *(loose_word *)(memory + first);
-        return count_lines(q, index, first, 1);
+    u32 outside = ALL_LANES;
+#pragma clang loop unroll(disable)
+    for (u32 i = 0; i < window->count; i++) {
+        u32 lanes = lanes_outside(window->ranges[i], at);
+        if (!(lanes & 1)) q->hints[index % HINTS] = i;
+        outside &= lanes;
     }
-    if (!lane_bits(at != first + 4 * LANE_NUMBERS)) {
-        if (!allowed(q, index, Fault_TMU_LOAD, window, first, ROW_BYTES)) return;
-        *slot = *(loose_vec *)(memory + first);
-        return count_lines(q, index, first, 1 + (first % LINE_BYTES != 0));
-    }
-    u32 lowest = __builtin_reduce_min(at), left = room(window, lowest);
-    u32 *lanes = (u32 *)slot;
-    if (left < 4 || lane_bits(at - lowest > left - 4)) {
-#pragma nounroll
-        for (u32 lane = 0; lane < LANES; lane++)
-            if (!allowed(q, index, Fault_TMU_LOAD, window, lanes[lane] & ~3u, 4)) return;
-    }
+    if (outside) fail(q, index, Fault_TMU_LOAD, at[__builtin_ctz(outside)]);
+    return !outside;
+}
+
+INLINE vec gather(const u8 *memory, vec at) {
+    volatile vec lanes = at;  // cheaper to read back than to take apart
     vec words;
 #pragma unroll
     for (u32 lane = 0; lane < LANES; lane++)
-        words[lane] = *(loose_word *)(memory + (((volatile u32 *)lanes)[lane] & ~3u));
-    *slot = words;
+        words[lane] = *(loose_word *)(memory + ((volatile u32 *)&lanes)[lane]);
+    return words;
+}
+
+static void request_load(Qpu *q, u32 index, u32 unit, vec addresses) {
+    const Launch *launch = q->launch;
+    u32 count = q->tmu_requests[unit]++;
+    if (UNLIKELY(count - q->tmu_pops[unit] >= TMU_SLOTS)) return fail(q, index, Fault_TMU_FULL, 0);
+    vec at = addresses & ~3u, *result = &q->tmu[unit][count % TMU_SLOTS];
+    if (lanes_outside(hinted(q, index, &launch->words), at) && !all_allowed(q, index, at)) return;
+
+    u32 first = at[0];
+    vec offsets = at - first;
+    if (!lane_bits(offsets != 0)) {
+        *result = *(loose_word *)(launch->memory + first);
+        return count_lines(q, index, first, 1);
+    }
+    bool in_one_row = !lane_bits(offsets >= ROW_BYTES) &&
+                      first - launch->ram.start + ROW_BYTES <= launch->ram.size;
+    *result = in_one_row ? permute(*(loose_vec *)(launch->memory + first), offsets / 4)
+                         : gather(launch->memory, at);
     vec line = at / LINE_BYTES;
     count_lines(q, index, first, __builtin_popcount(lane_bits(line != rotate(line, 1)) | 1));
 }
@@ -98,7 +118,7 @@ static void gather(Qpu *q, u32 index, vec *slot) {
 // One vector of any size and direction, between the VPM and q->transfer.
 static void vpm_move(Qpu *q, u32 index, u32 setup, bool write) {
     u32 size = FIELD(setup, 8, 2), part_bits = 2 - size;
-    if (size == 3) return record_fault(q, index, Fault_BAD_SETUP, setup);
+    if (size == 3) return fail(q, index, Fault_BAD_SETUP, setup);
     u32 place = FIELD(setup, 0, 8) >> part_bits & 63, part = FIELD(setup, 0, part_bits);
     bool laned = FIELD(setup, 10, 1), horizontal = FIELD(setup, 11, 1);
     u8 *first = q->vpm + (horizontal ? place * ROW_BYTES : (place & 48) * ROW_BYTES + place % 16 * 4);
@@ -141,19 +161,19 @@ INLINE void transfer(Qpu *q, u32 index, Block b, u32 address, bool store) {
     u32 item = item_bytes(b.width_mode), size = b.items * item;
     u32 skipped = b.width_mode * item % 4, last_word = (skipped + size - 1) / 4;
     if (b.width_mode == 1 || (b.vertical && item < 4))
-        return record_fault(q, index, Fault_DMA_SHAPE, 0);
+        return fail(q, index, Fault_DMA_SHAPE, 0);
     if (b.y + (b.rows - 1) * b.y_step + (b.vertical ? last_word : 0) >= VPM_ROWS ||
         b.x + (b.rows - 1) * b.x_step + (b.vertical ? 0 : last_word) >= LANES)
-        return record_fault(q, index, Fault_DMA_OVERHANG, 0);
+        return fail(q, index, Fault_DMA_OVERHANG, 0);
     if ((address | b.pitch) & (item - 1))
-        return record_fault(q, index, Fault_DMA_ALIGNMENT, address);
+        return fail(q, index, Fault_DMA_ALIGNMENT, address);
 
     const Window *window = store ? &q->launch->stores : &q->launch->lines;
-    if (room(window, address) < (b.rows - 1) * b.pitch + size) {
+    if (UNLIKELY(!holds(q, index, window, address, (b.rows - 1) * b.pitch + size))) {
 #pragma nounroll
         for (u32 row = 0; row < b.rows; row++)
-            allowed(q, index, store ? Fault_DMA_STORE : Fault_DMA_LOAD, window,
-                    address + row * b.pitch, size);
+            check(q, index, store ? Fault_DMA_STORE : Fault_DMA_LOAD, window,
+                  address + row * b.pitch, size);
     }
     if (q->fault) return;
     q->tallies[index].rows += b.rows;
@@ -185,22 +205,22 @@ static void dma_load(Qpu *q, u32 index, u32 address) {
         .y = FIELD(setup, 4, 6), .x = FIELD(setup, 0, 4), .y_step = COUNT(setup, 12, 4),
     };
     if (block.rows > 1) {
-        if (block.width_mode) return record_fault(q, index, Fault_DMA_SHAPE, 0);
+        if (block.width_mode) return fail(q, index, Fault_DMA_SHAPE, 0);
         block.pitch = pitch_code ? 8 << pitch_code : FIELD(q->load_pitch, 0, 14);
     }
     transfer(q, index, block, address, false);
 }
 
 static void dma_store(Qpu *q, u32 index, u32 address) {
-    u32 setup = q->store_setup, horizontal = FIELD(setup, 14, 1);
+    u32 setup = q->write_setups[STORE_SHAPE], horizontal = FIELD(setup, 14, 1);
     Block block = {
         .rows = COUNT(setup, 23, 7), .items = COUNT(setup, 16, 7),
         .width_mode = FIELD(setup, 0, 3), .vertical = !horizontal,
         .y = FIELD(setup, 7, 7), .x = FIELD(setup, 3, 4),
         .y_step = horizontal, .x_step = !horizontal,
     };
-    u32 gap = block.rows > 1 ? q->store_gap : 0;
-    if (FIELD(setup, 15, 1) || FIELD(gap, 16, 1)) return record_fault(q, index, Fault_DMA_SHAPE, 0);
+    u32 gap = block.rows > 1 ? q->write_setups[STORE_GAP] : 0;
+    if (FIELD(setup, 15, 1) || FIELD(gap, 16, 1)) return fail(q, index, Fault_DMA_SHAPE, 0);
     block.pitch = block.items * item_bytes(block.width_mode) + FIELD(gap, 0, 16);
     transfer(q, index, block, address, true);
 }

@@ -1,11 +1,11 @@
 // The library's entry points. Gives the QPUs turns, on several threads where that is safe.
 
-#define INTERPRETER
-#include "instruction.h"
+#define INTERPRETER true
+#include "meaning.h"
 
-#include "memory.c"
-
+#include "decoder.c"
 #include "interpreter.c"
+#include "memory.c"
 
 // The C library of the host process supplies these. No header of it need be installed.
 typedef struct {
@@ -18,10 +18,8 @@ int pthread_create(void **thread, const void *attributes, void *(*start)(void *)
 int pthread_join(void *thread, void **result);
 
 enum {
-    INTERPRETED_TURN = 512,  // instructions
-    TRANSLATED_TURN = 4096,
+    TURN = 2048,  // instructions
     SOLO_NANOSECONDS = 300000,  // a launch that ends within this is not worth a second thread
-    MUTEX_SPINS = 2000,
     INSTRUCTIONS_PER_MUTEX_TURN = 400,  // with fewer, threads would only wait for each other
 };
 
@@ -57,11 +55,7 @@ static i64 now(void) {
 
 static bool take_mutex(Launch *launch) {
     if (!launch->parallel) return !launch->mutex && (launch->mutex = 1);
-    for (u32 spin = 0; spin < MUTEX_SPINS; spin++)
-        if (!__atomic_load_n(&launch->mutex, __ATOMIC_RELAXED) &&
-            !__atomic_exchange_n(&launch->mutex, 1, __ATOMIC_ACQUIRE))
-            return true;
-    return false;
+    return !__atomic_exchange_n(&launch->mutex, 1, __ATOMIC_ACQUIRE);
 }
 
 static bool move_semaphore(Launch *launch, u32 immediate) {
@@ -93,12 +87,10 @@ __attribute__((noinline)) static bool sweep(Worker *worker, u32 first, u32 last)
     for (Qpu *q = launch->qpus + first; q < launch->qpus + last; q++) {
         if (launch->parallel && __atomic_exchange_n(&q->claimed, true, __ATOMIC_ACQUIRE)) continue;
         q->tallies = worker->tallies;
-        i64 turn = launch->translations ? TRANSLATED_TURN : INTERPRETED_TURN;
-        // A QPU that paused with the mutex would hold up the other threads, so it gets longer.
-        for (u32 extensions = 0; extensions < 64; extensions++, turn = 16) {
-            if (!run_qpu(q, turn)) break;
+        // A QPU that paused with the mutex would hold up the others, so it gets a little longer.
+        for (u32 turns = 0; turns < 64 && run_qpu(q, turns ? 16 : TURN); turns++) {
             moved = true;
-            if (!(launch->parallel && q->real_mutex && q->holds_mutex)) break;
+            if (!(q->real_mutex && q->holds_mutex)) break;
         }
         if (q->fault) __atomic_store_n(&launch->faulted, true, __ATOMIC_RELAXED);
         __atomic_store_n(&q->claimed, false, __ATOMIC_RELEASE);
@@ -135,7 +127,7 @@ static void work_together(Launch *launch, i64 deadline) {
     for (u32 i = count; i--;) {
         Worker *worker = &workers[i];
         *worker = (Worker){launch, qpus * i / count, qpus * (i + 1) / count, deadline};
-        worker->tallies = i ? calloc(launch->length + 2, sizeof(Tally)) : totals;
+        worker->tallies = i ? calloc(launch->code.length + 2, sizeof(Tally)) : totals;
         if (i && worker->tallies && pthread_create(&worker->thread, 0, work, worker)) {
             free(worker->tallies);
             worker->tallies = 0;
@@ -146,7 +138,7 @@ static void work_together(Launch *launch, i64 deadline) {
         if (!worker->tallies) continue;
         pthread_join(worker->thread, 0);
 #pragma clang loop unroll(disable) vectorize(disable)
-        for (u32 i = 0; i < launch->length + 2; i++) {
+        for (u32 i = 0; i < launch->code.length + 2; i++) {
             totals[i].flow += worker->tallies[i].flow;
             totals[i].rows += worker->tallies[i].rows;
             totals[i].volume += worker->tallies[i].volume;
@@ -187,9 +179,8 @@ static u32 report(const Launch *launch, bool stuck) {
 }
 
 // Runs for about this long, and returns a Status. Only one thread alone can tell a deadlock.
-EXPORT u32 vc4rt_advance(Launch *launch, double seconds, const Translation *translations) {
+EXPORT u32 vc4rt_advance(Launch *launch, double seconds) {
     i64 start = now(), deadline = start + (i64)(seconds * 1e9);
-    launch->translations = translations;
     if (!launch->warmed_up) {
         if (work_alone(launch, MIN(deadline, start + SOLO_NANOSECONDS))) return report(launch, true);
         launch->warmed_up = true;
@@ -202,23 +193,23 @@ EXPORT u32 vc4rt_advance(Launch *launch, double seconds, const Translation *tran
 // What Python passes for a dispatch. engine.py has the same layout.
 typedef struct {
     Range ram;
-    u32 code_address, length, threads, independent, atomics, qpu_count, region_count;
+    u32 code_address, threads, independent, atomics, qpu_count, region_count;
     u32 words[];  // the uniforms' addresses, then the regions
 } Request;
 
 // Returns null if the host is out of memory. The caller keeps `ram`, `code` and `report` alive.
-EXPORT Launch *vc4rt_open(const Request *request, u8 *ram, const u8 *code, Report *report) {
+EXPORT Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *report) {
     u32 qpus = request->qpu_count, regions = request->region_count;
+    u64 room = regions + 1;  // for each window's ranges, of which even an empty one has a first
     u32 vpms = request->independent ? qpus : 1;
     u8 *allocation = calloc(1, 64 + sizeof(Launch) + qpus * sizeof(Qpu) + vpms * VPM_BYTES +
-                                   3 * (u64)regions * sizeof(Range));
+                                   3 * room * sizeof(Range));
     if (!allocation) return 0;
     Launch *launch = (Launch *)__builtin_align_up(allocation, 64);
     launch->allocation = allocation;
     launch->memory = (u8 *)((u64)ram - request->ram.start);
-    launch->code = code;
-    launch->code_address = request->code_address;
-    launch->length = request->length;
+    launch->ram = request->ram;
+    launch->code = *code;
     launch->qpu_count = qpus;
     launch->threads = request->independent ? MIN(request->threads, qpus) : 1;
     launch->report = report;
@@ -228,8 +219,8 @@ EXPORT Launch *vc4rt_open(const Request *request, u8 *ram, const u8 *code, Repor
     Range *ranges = (Range *)(vpm + vpms * VPM_BYTES);
     const Region *given = (const Region *)(request->words + qpus);
     launch->words.ranges = ranges;
-    launch->lines.ranges = ranges + regions;
-    launch->stores.ranges = ranges + 2 * regions;
+    launch->lines.ranges = ranges + room;
+    launch->stores.ranges = ranges + 2 * room;
     open_window(&launch->words, given, regions, 4, false, request->ram);
     open_window(&launch->lines, given, regions, LINE_BYTES, false, request->ram);
     open_window(&launch->stores, given, regions, 1, true, request->ram);
@@ -238,13 +229,15 @@ EXPORT Launch *vc4rt_open(const Request *request, u8 *ram, const u8 *code, Repor
     for (u32 i = 0; i < qpus; i++) {
         Qpu *q = &launch->qpus[i];
         q->launch = launch;
-        q->number = i;
+        q->slots[Slot_QPU_NUMBER] = i;
+#pragma nounroll
+        for (u32 slot = Slot_LANE_NUMBERS; slot < Slot_END; slot++) q->slots[slot] = fixed_slot(slot);
         q->code_address = request->code_address;
         q->uniforms = request->words[i];
         q->real_mutex = !request->independent || request->atomics;
         q->vpm = vpm + (request->independent ? i * VPM_BYTES : 0);
-        q->services = (Services){record_fault, next_uniform, gather,     dma_load,
-                                 dma_store,    vpm_move,     take_mutex, move_semaphore};
+        q->services = (Services){next_uniform, request_load, dma_load,      dma_store,
+                                 vpm_move,     take_mutex,   move_semaphore};
     }
     return launch;
 }

@@ -12,29 +12,50 @@ typedef u32 vec VECTOR(LANES);
 typedef i32 ivec VECTOR(LANES);  // also a mask: -1 in the lanes where a comparison holds
 typedef float fvec VECTOR(LANES);
 
-#define INLINE static inline __attribute__((always_inline))
-// The interpreter keeps one copy of such a function, which halves the time to compile it.
-#ifdef INTERPRETER
-#define BULKY static __attribute__((noinline))
-#else
-#define BULKY INLINE
+#ifndef INTERPRETER
+#define INTERPRETER false
 #endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define EXPORT __attribute__((visibility("default")))
 #define FIELD(word, low, width) ((u32)((word) >> (low)) & ((1u << (width)) - 1))
 #define COUNT(word, low, width) (FIELD(((word) >> (low)) - 1, 0, width) + 1)  // 0 is the largest
 #define LANE_NUMBERS ((vec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
 
 enum { ROW_BYTES = 4 * LANES, VPM_BYTES = VPM_ROWS * ROW_BYTES, TMU_SLOTS = 8 };
-enum { FILE_A, FILE_B };
+enum { ALL_LANES = (1 << LANES) - 1, HINTS = 64 };
+enum { VPM_WRITE = 0, STORE_SHAPE = 2, STORE_GAP = 3 };  // the top two bits of a set-up word
 
 // A jump that waits for its delay slots holds its target's index plus one, or one of these.
 enum : u32 { NO_JUMP = 0, JUMP_TO_END = ~0u };
 
 typedef struct Qpu Qpu;
 
-// Translated code runs from q->pc until its fuel is spent or it meets something that it lacks,
+// Translated code runs from q->pc until it waits, spends its fuel or meets something that it lacks,
 // and returns the fuel that is left. An instruction takes one unit of fuel.
 typedef i64 (*Translation)(Qpu *q, i64 fuel);
+
+// One operation: see steps.h and decoder.c. steps.py has the same layout.
+typedef struct {
+    u8 op, cond, skips, absolute;  // the last three are a branch's
+    union {
+        struct {
+            u8 to, a, b, c;
+        };
+        u8 slots[4];
+    };
+    u32 n, index;
+} Step;
+
+// program.py has the same layout.
+typedef struct {
+    const u8 *words;
+    const Step *steps;
+    const u32 *firsts;                // the first step of each instruction
+    const Translation *translations;  // for each instruction and the end; null where there is none
+    u32 length;
+} Code;
 
 // Counts for one instruction. `flow` is its executions less those of the instruction before it,
 // so only jumps need counting.
@@ -67,13 +88,12 @@ typedef struct {
 
     _Alignas(64) u8 *memory;  // where bus address 0 would be
     Window words, lines, stores;
-    const u8 *code;
-    u32 code_address, length;
+    Range ram;
+    Code code;
     u32 qpu_count, threads;
     bool warmed_up;  // it has outlasted the time in which short launches end
     bool parallel;  // several threads are running now
     bool faulted;
-    const Translation *translations;  // for each instruction, or null
     Report *report;
     Qpu *qpus;
     void *allocation;
@@ -81,9 +101,8 @@ typedef struct {
 
 // The long operations, which translated code calls instead of holding a copy.
 typedef struct {
-    void (*fault)(Qpu *q, u32 index, u32 fault, u32 detail);
     u32 (*next_uniform)(Qpu *q, u32 index);
-    void (*gather)(Qpu *q, u32 index, vec *slot);
+    void (*request_load)(Qpu *q, u32 index, u32 unit, vec addresses);
     void (*dma_load)(Qpu *q, u32 index, u32 address);
     void (*dma_store)(Qpu *q, u32 index, u32 address);
     void (*vpm_move)(Qpu *q, u32 index, u32 setup, bool write);
@@ -92,10 +111,7 @@ typedef struct {
 } Services;
 
 struct Qpu {
-    vec files[2][32];
-    vec accumulators[6];
-    vec flagged;  // the result that last set the flags: Z and N follow from it
-    ivec carry;
+    vec slots[Slot_END];
     vec tmu[2][TMU_SLOTS];
     vec transfer;  // to and from vpm_move
 
@@ -104,10 +120,11 @@ struct Qpu {
     u32 stray_index, stray_address;  // of the last branch that pointed out of the code
     u32 tmu_requests[2], tmu_pops[2];
     u32 uniforms;
-    u32 vpm_write, vpm_reads[2], vpm_reads_left[2];
-    u32 load_setup, load_pitch, store_setup, store_gap;
-    u32 number, code_address;
-    bool holds_mutex, real_mutex, ended;
+    u32 write_setups[4];  // the last of each kind
+    u32 vpm_reads[2], vpm_reads_left[2];
+    u32 load_setup, load_pitch;
+    u32 code_address;
+    bool holds_mutex, real_mutex, waiting, ended;
     bool claimed;  // by a thread
     u32 fault, fault_index, fault_detail;
     i64 executed, interpreted, mutex_turns;
@@ -117,11 +134,17 @@ struct Qpu {
     Launch *launch;
     Services services;
     u32 recent_lines[RECENT_LINES];
+    u8 hints[HINTS];  // by instruction, the range of its window that it last used
 };
 
 // A fault does not leave at once, which keeps translated code free of exits. The QPU runs to the
 // end of its turn, unable to store, and then the first fault is reported.
-INLINE void fail(Qpu *q, u32 index, u32 fault) { q->services.fault(q, index, fault, 0); }
+INLINE void fail(Qpu *q, u32 index, u32 fault, u32 detail) {
+    if (q->fault) return;
+    q->fault = fault;
+    q->fault_index = index;
+    q->fault_detail = detail;
+}
 
 // One bit for each lane of a mask.
 INLINE u32 lane_bits(ivec mask) {
