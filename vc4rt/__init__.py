@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from vc4rt import aio as aio
+    from vc4rt import sync as sync
     from vc4rt.actors.governor import Governor as Governor
     from vc4rt.arguments import Local as Local
     from vc4rt.buffer import Buffer as Buffer
@@ -17,26 +19,30 @@ if TYPE_CHECKING:
     from vc4rt.constants import Status as Status
     from vc4rt.context import Context as Context
     from vc4rt.context import open_context as open_context
+    from vc4rt.device import Device as Device
     from vc4rt.dtypes import dtype as dtype
     from vc4rt.errors import BuildError as BuildError
     from vc4rt.errors import CommandCancelledError as CommandCancelledError
     from vc4rt.errors import DeadlineError as DeadlineError
+    from vc4rt.errors import DependencyError as DependencyError
     from vc4rt.errors import DeviceLostError as DeviceLostError
     from vc4rt.errors import Error as Error
     from vc4rt.errors import ErrorCode as ErrorCode
     from vc4rt.event import Event as Event
-    from vc4rt.event import UserEvent as UserEvent
     from vc4rt.event import wait_for_events as wait_for_events
     from vc4rt.kernel import Kernel as Kernel
-    from vc4rt.platform import Device as Device
     from vc4rt.platform import Platform as Platform
+    from vc4rt.plugins.contracts import Counters as Counters
     from vc4rt.plugins.hookspecs import hookimpl as hookimpl
     from vc4rt.plugins.live_objects import LiveObjects as LiveObjects
+    from vc4rt.plugins.observations import LiveObject as LiveObject
+    from vc4rt.plugins.observations import Times as Times
     from vc4rt.plugins.trace import Trace as Trace
     from vc4rt.program import Program as Program
     from vc4rt.qpu.signature import BinaryType as BinaryType
     from vc4rt.queue import Queue as Queue
     from vc4rt.statistics import Statistics as Statistics
+    from vc4rt.user_event import UserEvent as UserEvent
 else:
     # Names load on first use, since the compiler's child process imports this package too and
     # must not wait for trio and numpy.
@@ -47,23 +53,30 @@ else:
         "constants": "BuildStatus CommandType DeviceType MapFlags MemFlags MigrationFlags "
         "QueueProperties Status",
         "context": "Context open_context",
+        "device": "Device",
         "dtypes": "dtype",
-        "errors": "BuildError CommandCancelledError DeadlineError DeviceLostError Error ErrorCode",
-        "event": "Event UserEvent wait_for_events",
+        "errors": "BuildError CommandCancelledError DeadlineError DependencyError "
+        "DeviceLostError Error ErrorCode",
+        "event": "Event wait_for_events",
         "kernel": "Kernel",
-        "platform": "Device Platform",
+        "platform": "Platform",
+        "plugins.contracts": "Counters",
         "plugins.hookspecs": "hookimpl",
         "plugins.live_objects": "LiveObjects",
+        "plugins.observations": "LiveObject Times",
         "plugins.trace": "Trace",
         "program": "Program",
         "qpu.signature": "BinaryType",
         "queue": "Queue",
         "statistics": "Statistics",
+        "user_event": "UserEvent",
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
     __all__ = sorted(_HOMES)
 
     def __getattr__(name):
+        if name in ("aio", "sync"):
+            return import_module(f"vc4rt.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'vc4rt' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"vc4rt.{_HOMES[name]}"), name)

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import trio
 
 from vc4rt import checks, queries
-from vc4rt.actors import transfers
-from vc4rt.checks import Array, HostData
 from vc4rt.constants import MemFlags
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.plugins.contracts import Bytes, Memory, Span
+from vc4rt.plugins.contracts import Bytes, Span
 from vc4rt.plugins.observations import Access, Box
 from vc4rt.resource import Resource
-from vc4rt.session import Session
+from vc4rt.unsupported import refusal
 
 if TYPE_CHECKING:
     from vc4rt.context import Context
@@ -25,14 +21,14 @@ if TYPE_CHECKING:
 
 _KERNEL_ACCESS = MemFlags.READ_WRITE | MemFlags.WRITE_ONLY | MemFlags.READ_ONLY
 _HOST_ACCESS = MemFlags.HOST_WRITE_ONLY | MemFlags.HOST_READ_ONLY | MemFlags.HOST_NO_ACCESS
-_HOST_POINTER = MemFlags.USE_HOST_PTR | MemFlags.ALLOC_HOST_PTR | MemFlags.COPY_HOST_PTR
+HOST_POINTER = MemFlags.USE_HOST_PTR | MemFlags.ALLOC_HOST_PTR | MemFlags.COPY_HOST_PTR
 _EXCLUSIVE = (
     _KERNEL_ACCESS,
     _HOST_ACCESS,
     MemFlags.USE_HOST_PTR | MemFlags.ALLOC_HOST_PTR,
     MemFlags.USE_HOST_PTR | MemFlags.COPY_HOST_PTR,
 )
-_BYTE = np.dtype(np.uint8)
+BYTE = np.dtype(np.uint8)
 
 
 class Buffer(Resource):
@@ -42,6 +38,8 @@ class Buffer(Resource):
     _invalid = ErrorCode.INVALID_MEM_OBJECT
     _queries = queries.MEM
     _type = 0x10F0  # CL_MEM_OBJECT_BUFFER
+
+    get_image_info = refusal("clGetImageInfo")
 
     def __init__(
         self,
@@ -91,7 +89,7 @@ class Buffer(Resource):
         self._check()
         if self.parent:
             raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{self} is itself a sub-buffer")
-        inherited = self._narrowed(_checked_flags(flags))
+        inherited = self._narrowed(checked_flags(flags))
         size = checks.integer(size, "size")
         if not size:
             raise Error(ErrorCode.INVALID_BUFFER_SIZE, "size is 0, and must be at least 1")
@@ -111,8 +109,8 @@ class Buffer(Resource):
         self._destructors.append(callback)
 
     def _narrowed(self, flags: MemFlags) -> MemFlags:
-        if flags & _HOST_POINTER:
-            message = f"flags has {(flags & _HOST_POINTER).name}, which a sub-buffer inherits"
+        if flags & HOST_POINTER:
+            message = f"flags has {(flags & HOST_POINTER).name}, which a sub-buffer inherits"
             raise Error(ErrorCode.INVALID_VALUE, message)
         for group, widest, narrowest in (
             (_KERNEL_ACCESS, MemFlags.READ_WRITE, 0),
@@ -123,7 +121,7 @@ class Buffer(Resource):
                 message = f"flags has {wanted.name}, which would widen the parent's {had.name}"
                 raise Error(ErrorCode.INVALID_VALUE, message)
             flags |= wanted or had
-        return flags | self.flags & _HOST_POINTER
+        return flags | self.flags & HOST_POINTER
 
     def _range(self, offset: int, size: int | None, name: str = "offset") -> Box:
         """Check a range of bytes, which by default runs to the end."""
@@ -146,7 +144,7 @@ class Buffer(Resource):
             return self.dtype, self.shape
         item = self.dtype.itemsize
         if size % item or (start - self.offset) % item:
-            return _BYTE, (size,)
+            return BYTE, (size,)
         return self.dtype, (size // item,)
 
     def _check_host_access(self, *, reads: bool, writes: bool) -> None:
@@ -159,11 +157,17 @@ class Buffer(Resource):
         whole = Box(self.offset, self.size)
         return Access(self.id, (self.parent or self).id, box or whole, reads, writes)
 
+    def _forget_map(self, map: Map) -> None:
+        if map in self._maps:
+            self._maps.remove(map)
+        map.array.flags.writeable = False  # the memory may soon be someone else's
+
     def _destroy(self) -> None:
         session = self._session
         while self._destructors:
             session.system.notify(lambda: self._destructors.pop()(self))
-        self._maps[:] = [map for map in self._maps if map.buffer != self.id]
+        for map in [map for map in self._maps if map.buffer == self.id]:
+            self._forget_map(map)
         self._host = None
         if self.parent is None:
             session.system.notify(self._span.memory.free)
@@ -171,87 +175,10 @@ class Buffer(Resource):
             session.deletions.unpark_all()
 
 
-async def create_buffer(
-    context: Context, data: HostData | int, flags: int, dtype: Any, timeout: float
-) -> Buffer:
-    session = context._session
-    flags = _checked_flags(flags)
-    timeout = checks.seconds(timeout, "timeout")
-    array = host = None
-    if isinstance(data, int | np.integer):
-        size = int(data)
-        if flags & (MemFlags.USE_HOST_PTR | MemFlags.COPY_HOST_PTR):
-            message = f"flags has {(flags & _HOST_POINTER).name}, so pass an array and not a size"
-            raise Error(ErrorCode.INVALID_HOST_PTR, message)
-    else:
-        array = checks.host_array(data, "data")
-        size = array.nbytes
-        if not flags & MemFlags.USE_HOST_PTR:
-            flags |= MemFlags.COPY_HOST_PTR
-        elif array.flags.c_contiguous and array.flags.writeable:
-            host = transfers.as_bytes(array)
-        else:
-            message = "USE_HOST_PTR needs a writable array that is contiguous in C order"
-            raise Error(ErrorCode.INVALID_HOST_PTR, message)
-    _check_size(session, size)
-    if array is not None and dtype is None:
-        element, shape = array.dtype, array.shape
-    else:
-        element = _BYTE if dtype is None else checks.element_type(dtype, "dtype")
-        shape = (size // element.itemsize, *element.shape)
-        if size % element.itemsize:
-            raise Error(ErrorCode.INVALID_VALUE, f"{size} bytes hold no whole number of {element}")
-    memory = await _allocate(session, size, array, trio.current_time() + timeout)
-    return Buffer(context, Span(memory, 0, size), flags, element.base, shape, host)
-
-
-def _checked_flags(value: int) -> MemFlags:
+def checked_flags(value: int) -> MemFlags:
     flags = checks.flags(MemFlags, value)
     for group in _EXCLUSIVE:
         if (flags.value & group.value).bit_count() > 1:
             message = f"flags has {(flags & group).name}, which exclude each other"
             raise Error(ErrorCode.INVALID_VALUE, message)
     return flags
-
-
-def _check_size(session: Session, size: int) -> None:
-    limit = session.limits["MAX_MEM_ALLOC_SIZE"]
-    if not 0 < size <= limit:
-        free = session.limits["GLOBAL_MEM_SIZE"] - session.memory_used
-        message = f"asked for {size} bytes; a buffer holds 1 to {limit}, and {free} are free"
-        raise Error(ErrorCode.INVALID_BUFFER_SIZE, message)
-
-
-async def _allocate(session: Session, size: int, data: Array | None, deadline: float) -> Memory:
-    """Take and fill memory. If there is too little, try again whenever some is freed."""
-
-    def take() -> Memory:
-        memory: Memory = session.hook.vc4rt_allocate(device=session.opened, size=size)
-        try:
-            if data is not None:
-                transfers.Transfer(transfers.write(memory, 0, data), size, memory).advance(math.inf)
-        except BaseException:
-            memory.free()
-            raise
-        return memory
-
-    while True:
-        await trio.lowlevel.checkpoint()
-        session.check()
-        session.check_device()
-        session.reap()
-        used = session.memory_used
-        try:
-            if size <= transfers.INLINE_BYTES and session.limits["HOST_UNIFIED_MEMORY"]:
-                return take()
-            memory = await session.system.offload(take, lambda late: late.free())
-            session.check()  # if it closed meanwhile, closing the device frees the memory
-            return memory
-        except Error as error:
-            if error.code != ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE:
-                raise
-            with trio.move_on_at(deadline) as waiting:
-                if session.memory_used >= used:
-                    await session.deletions.park()
-            if waiting.cancelled_caught:
-                raise

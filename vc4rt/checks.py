@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntFlag
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from vc4rt.plugins.observations import Box
 
 Array = NDArray[Any]
 HostData = Array | np.generic | bytes | bytearray | memoryview
+T = TypeVar("T")
 Flags = TypeVar("Flags", bound=IntFlag)
 
 _INVALID_VALUE = ErrorCode.INVALID_VALUE
@@ -34,6 +35,12 @@ def seconds(value: Any, name: str) -> float:
     if not isinstance(value, int | float | np.integer | np.floating) or not value >= 0:
         raise Error(_INVALID_VALUE, f"{name} must be 0 or more seconds, not {value!r}")
     return float(value)
+
+
+def entries(values: Iterable[T], name: str, code: int = _INVALID_VALUE) -> list[T]:
+    if not isinstance(values, Iterable):
+        raise Error(code, f"{name} must be a list, not {type(values).__name__}")
+    return list(values)
 
 
 def function(value: object, name: str) -> None:

@@ -7,7 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 import trio
 
@@ -15,12 +15,13 @@ from vc4rt import checks, log, queries
 from vc4rt.actors.governor import Governor
 from vc4rt.actors.scheduler import Scheduler
 from vc4rt.actors.system import System, open_shielded_nursery
-from vc4rt.buffer import Buffer, create_buffer
+from vc4rt.allocation import create_buffer
+from vc4rt.buffer import Buffer
 from vc4rt.checks import HostData
 from vc4rt.constants import BuildStatus, MemFlags, QueueProperties
+from vc4rt.device import Device
 from vc4rt.errors import CommandCancelledError, Error, ErrorCode
-from vc4rt.event import UserEvent
-from vc4rt.platform import Device, Platform
+from vc4rt.platform import Platform
 from vc4rt.plugins.contracts import ProgramInput
 from vc4rt.plugins.observations import LiveObject
 from vc4rt.program import BuildCallback, Headers, Program, Source, program_bytes
@@ -29,7 +30,9 @@ from vc4rt.queue import Queue
 from vc4rt.resource import Resource
 from vc4rt.session import Session
 from vc4rt.statistics import Statistics
-from vc4rt.unsupported import refuse
+from vc4rt.termination import sigterm_deferred
+from vc4rt.unsupported import refusal
+from vc4rt.user_event import UserEvent
 
 _LINKABLE = (BinaryType.COMPILED_OBJECT, BinaryType.LIBRARY)
 
@@ -67,33 +70,40 @@ async def open_context(
         lambda: Platform(backend, plugins=plugins, profile=profile).device
     )
     hook = found.platform._manager().hook
-    opened = await scheduler.offload(lambda: hook.vc4rt_open_device(profile=found._profile))
-    pid = os.getpid()
-    try:
-        async with open_shielded_nursery() as nursery:
-            system = System(nursery, scheduler, hook, governor)
-            context = Context(Session(system, found, opened, on_error), found, kernel_timeout)
-            system.notify(hook.vc4rt_context_opened)
-            log.info("context_opened", context=system.id, device=found.name)
-            try:
-                yield context
-            finally:
+    async with sigterm_deferred():
+        opened = await scheduler.offload(lambda: hook.vc4rt_open_device(profile=found._profile))
+        pid = os.getpid()
+        try:
+            async with open_shielded_nursery() as nursery:
+                system = System(nursery, scheduler, hook, governor)
+                context = Context(Session(system, found, opened, on_error), found, kernel_timeout)
+                system.notify(hook.vc4rt_context_opened)
+                log.info("context_opened", context=system.id, device=found.name)
+                try:
+                    yield context
+                finally:
+                    with trio.CancelScope(shield=True):
+                        await context._close()
+        finally:
+            if os.getpid() == pid:  # after a fork, the device is still the parent's
                 with trio.CancelScope(shield=True):
-                    await context._close()
-    finally:
-        if os.getpid() == pid:  # after a fork, the device is still the parent's
-            with trio.CancelScope(shield=True):
-                await scheduler.offload(opened.close)
+                    await scheduler.offload(opened.close)
     if system.fault:
         raise system.fault
 
 
 class Context(Resource):
+    """An open device, which makes queues, buffers, programs and user events."""
+
     _c_type = "cl_context"
     _invalid = ErrorCode.INVALID_CONTEXT
     _queries = queries.CONTEXT
     _properties: tuple[int, ...] = ()
     _device_count = 1
+
+    create_image = refusal("clCreateImage")
+    create_sampler = refusal("clCreateSampler")
+    create_program_with_built_in_kernels = refusal("clCreateProgramWithBuiltInKernels")
 
     def __init__(self, session: Session, device: Device, kernel_timeout: float | None) -> None:
         self.device = device
@@ -184,6 +194,7 @@ class Context(Resource):
     ) -> Program:
         """Link objects and libraries into an executable or, with ``-create-library``, a library."""
         self._check_usable()
+        programs = checks.entries(programs, "programs")
         parts = [Program._checked(p, "an entry of programs", self._session) for p in programs]
         if not parts:
             raise Error(ErrorCode.INVALID_VALUE, "programs is empty")
@@ -209,15 +220,6 @@ class Context(Resource):
 
     async def create_program_with_binary(self, binary: bytes) -> Program:
         return Program(self, *await self._identify("binary", binary))
-
-    def create_program_with_built_in_kernels(self, names: str) -> NoReturn:
-        refuse("clCreateProgramWithBuiltInKernels")
-
-    def create_image(self, *args: object, **options: object) -> NoReturn:
-        refuse("clCreateImage")
-
-    def create_sampler(self, *args: object, **options: object) -> NoReturn:
-        refuse("clCreateSampler")
 
     def supported_image_formats(self) -> tuple[()]:
         return ()

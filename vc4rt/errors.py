@@ -1,4 +1,4 @@
-"""The one exception that vc4rt raises, and OpenCL's error codes."""
+"""The exceptions that vc4rt raises, and OpenCL's error codes."""
 
 from __future__ import annotations
 
@@ -100,6 +100,31 @@ class CommandCancelledError(Error):
 
 class DeadlineError(Error):
     """The command had not ended when its time was up."""
+
+
+class DependencyError(Error):
+    """Something that was waited on failed. ``__cause__`` is the first failure of the chain."""
+
+
+def root_cause(error: Error) -> Error:
+    cause = error.__cause__
+    return cause if isinstance(error, DependencyError) and isinstance(cause, Error) else error
+
+
+def failure_after(failure: Error, message: str) -> Error:
+    root = root_cause(failure)
+    code = ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+    error = DependencyError(code, f"{message}: {root}")
+    error.__cause__ = root
+    return error
+
+
+def fresh(error: Error) -> Error:
+    """A copy to raise. A stored error would gather the frames of every waiter."""
+    copy = type(error).__new__(type(error), *error.args)
+    copy.__dict__.update(error.__dict__)
+    copy.__cause__ = error.__cause__
+    return copy
 
 
 _NAMED: dict[int, ErrorCode] = {code.value: code for code in ErrorCode}

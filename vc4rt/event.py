@@ -10,14 +10,22 @@ import trio
 
 from vc4rt import checks, log, queries
 from vc4rt.actors.command import NO_COUNTERS, Command
-from vc4rt.actors.event import DependencyError, EventActor
+from vc4rt.actors.event import EventActor
 from vc4rt.actors.mailbox import HOST
-from vc4rt.actors.messages import End, Stop, Subscribe
+from vc4rt.actors.messages import Stop, Subscribe
 from vc4rt.checks import Array
 from vc4rt.constants import CommandType, Status
-from vc4rt.errors import CommandCancelledError, DeadlineError, Error, ErrorCode
+from vc4rt.errors import (
+    CommandCancelledError,
+    DeadlineError,
+    DependencyError,
+    Error,
+    ErrorCode,
+    failure_after,
+    fresh,
+)
 from vc4rt.plugins.contracts import Counters
-from vc4rt.plugins.observations import CommandInfo, Outcome, Times, find_origin
+from vc4rt.plugins.observations import CommandInfo, Outcome, Times
 from vc4rt.resource import Resource
 
 if TYPE_CHECKING:
@@ -108,6 +116,7 @@ class Event(Resource):
         await self.wait()
         yield Status.COMPLETE
 
+    @trio.lowlevel.enable_ki_protection
     def add_callback(
         self, callback: Callable[[Event, int], object], status: Status | int = Status.COMPLETE
     ) -> None:
@@ -137,6 +146,7 @@ class Event(Resource):
         self._holds += 1
         system.send(HOST, self._actor, Subscribe(system.callbacks.add(call), Status(status)))
 
+    @trio.lowlevel.enable_ki_protection
     def cancel(self) -> None:
         """Keep a queued command from ever running, or stop a running one at its next slice.
 
@@ -166,6 +176,12 @@ class Event(Resource):
             self.queue._meet(self._command)
         if self._session.watches_waits:
             self._session.waited(event=self.id)
+
+    async def _withdraw(self) -> None:
+        """Cancel it, and see it end even if this task is being cancelled."""
+        self.cancel()
+        with trio.CancelScope(shield=True):
+            await self._reach(Status.COMPLETE)
 
     async def _let_go_after(self, rest: Awaitable[object]) -> None:
         try:
@@ -211,7 +227,7 @@ class Event(Resource):
         held, self._held, self._undo, command.work = self._held, (), None, None
         for resource in held:
             resource._let_go()
-        queue._command_ended()
+        queue._command_ended(command)
         self._let_go()
 
     def _report_failure(self, error: Error) -> None:
@@ -238,74 +254,9 @@ class Event(Resource):
             self._array = None
 
 
-class UserEvent(Event):
-    """An event that the host ends. Releasing or dropping it unset fails whatever waits on it."""
-
-    _urgent = True
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context, None, CommandType.USER)
-        self._set: End | None = None
-        session, actor = self._session, self._actor
-        if session.watches_commands:
-            info = CommandInfo(
-                self.id, CommandType.USER, "user", None, False, (), (), find_origin()
-            )
-            notify, hook = session.system.notify, session.hook
-            notify(hook.vc4rt_command_enqueued, command=info)
-            actor.on_end = lambda: notify(
-                hook.vc4rt_command_ended,
-                command=info,
-                outcome=Outcome(actor.error, None, NO_COUNTERS),
-            )
-
-    def __str__(self) -> str:
-        return f"user event {self.id}"
-
-    @property
-    def status(self) -> int:
-        if self._set is None:
-            return super().status
-        return self._set.error.code if self._set.error else Status.COMPLETE
-
-    @property
-    def error(self) -> Error | None:
-        return self._set.error if self._set else super().error
-
-    def complete(self) -> None:
-        self.set_status(Status.COMPLETE)
-
-    def fail(self, code: int = ErrorCode.INVALID_OPERATION) -> None:
-        """End with this negative code, so that nothing which waits on it runs."""
-        if code == Status.COMPLETE:
-            raise Error(ErrorCode.INVALID_VALUE, "code is 0, and must be negative")
-        self.set_status(code)
-
-    def set_status(self, status: int) -> None:
-        self._check()
-        if (status := checks.integer(status, "status", -(1 << 31))) > Status.COMPLETE:
-            message = f"status is {status}, and must be COMPLETE or negative"
-            raise Error(ErrorCode.INVALID_VALUE, message)
-        if self._set:
-            raise Error(ErrorCode.INVALID_OPERATION, f"{self} has already been set")
-        self._stop(Error(status, f"{self} was set to fail") if status else None)
-
-    def _stop(self, error: Error | None) -> None:
-        if not self._set and not self._actor.done:
-            self._set = End(error)
-            self._session.system.send(HOST, self._actor, self._set)
-
-    def _last_released(self) -> None:
-        if not self._set and not self._actor.done:
-            log.warning("user_event_abandoned", context=self._session.system.id, event_id=self.id)
-            message = f"{self} was {self._cause} before it was set"
-            self._stop(Error(ErrorCode.INVALID_EVENT, message))
-        super()._last_released()
-
-
 async def wait_for_events(events: Iterable[Event]) -> None:
     """Wait until all have ended. If any failed, raise -14 with the root cause as ``__cause__``."""
-    events = list(events)
+    events = checks.entries(events, "events")
     if not events:
         raise Error(ErrorCode.INVALID_VALUE, "events is empty")
     if not isinstance(events[0], Event):
@@ -320,11 +271,4 @@ async def wait_for_events(events: Iterable[Event]) -> None:
         await event._end()
     for event in events:
         if error := event._actor.error:
-            raise DependencyError.after(error, f"{event} failed")
-
-
-def fresh(error: Error) -> Error:
-    """A copy to raise. The stored error would gather the frames of every waiter."""
-    copy = type(error)(error.code, error.message)
-    copy.__cause__ = error.__cause__
-    return copy
+            raise failure_after(error, f"{event} failed")

@@ -21,6 +21,8 @@ Sizes = int | Sequence[int]
 
 
 class Kernel(Resource):
+    """One function of a built program, with the arguments that have been set for it."""
+
     _c_type = "cl_kernel"
     _invalid = ErrorCode.INVALID_KERNEL
     _queries = queries.KERNEL

@@ -92,9 +92,3 @@ def find_map(buffer: Buffer, mapped: Any) -> Map:
     if not found:
         raise Error(ErrorCode.INVALID_VALUE, f"array is no live map of {buffer}")
     return min(found, key=lambda map: map.box.size)
-
-
-def forget_map(buffer: Buffer, map: Map) -> None:
-    if map in buffer._maps:
-        buffer._maps.remove(map)
-    map.array.flags.writeable = False  # the memory may soon be someone else's

@@ -12,7 +12,7 @@ import trio
 from vc4rt import checks, log, queries
 from vc4rt.arguments import Slot
 from vc4rt.constants import BuildStatus
-from vc4rt.errors import BuildError, CommandCancelledError, Error, ErrorCode
+from vc4rt.errors import BuildError, CommandCancelledError, Error, ErrorCode, fresh
 from vc4rt.kernel import Kernel
 from vc4rt.plugins.contracts import BuildRequest, BuiltProgram, ProgramInput
 from vc4rt.qpu.signature import BinaryType, Signature
@@ -35,6 +35,8 @@ def program_bytes(data: object, name: str) -> bytes:
 
 
 class Program(Resource):
+    """Source, IL or a binary, and what has been built from it."""
+
     _c_type = "cl_program"
     _invalid = ErrorCode.INVALID_PROGRAM
     _queries = queries.PROGRAM
@@ -47,6 +49,7 @@ class Program(Resource):
         self.binary_type = binary_type
         self.options = ""
         self.log = ""
+        self.error: Error | None = None  # why its last build, compile or link failed
         self._given = given  # None for the result of a link
         self._given_type = binary_type
         self._built: BuiltProgram | None = None
@@ -165,6 +168,9 @@ class Program(Resource):
             checks.function(callback, "callback")
         if not isinstance(options, str):
             raise Error(_BAD_OPTIONS[step], f"options must be a str, not {type(options).__name__}")
+        if not isinstance(headers, Mapping | None):
+            message = f"headers must map names to texts, and is a {type(headers).__name__}"
+            raise Error(ErrorCode.INVALID_VALUE, message)
         texts = {name: self._header(name, header) for name, header in (headers or {}).items()}
         self._session.check_device()
         self._session.reap()
@@ -175,7 +181,7 @@ class Program(Resource):
         request = BuildRequest(step, tuple(inputs), options, texts)
         self._destroy()
         self._binary, self._signatures, self._slots = None, {}, {}
-        self.binary_type, self.options, self.log = self._given_type, options, ""
+        self.binary_type, self.options, self.log, self.error = self._given_type, options, "", None
         self.build_status = BuildStatus.IN_PROGRESS
         self._holds += 1
         self.context._builds.add(request.cancelled)
@@ -186,7 +192,7 @@ class Program(Resource):
             await trio.lowlevel.checkpoint()
 
     async def _run_and_call(self, request: BuildRequest, callback: BuildCallback) -> None:
-        with suppress(Error):  # the status and the log tell of it
+        with suppress(Error):  # `error` tells of it
             await self._run(request)
         if inspect.isawaitable(rest := callback(self)):
             await rest
@@ -206,6 +212,7 @@ class Program(Resource):
             request.cancelled.set()
             self.build_status = BuildStatus.ERROR if isinstance(error, Error) else BuildStatus.NONE
             if isinstance(error, Error):
+                self.error = fresh(error)
                 self.log = error.log if isinstance(error, BuildError) else error.message
                 log.warning("build_failed", **fields, error=str(error))
             raise

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -26,13 +26,24 @@ from vc4rt.plugins.contracts import CodeLaunch, Job
 from vc4rt.plugins.observations import Access, Box
 from vc4rt.qpu.signature import AddressSpace
 from vc4rt.submission import BaseQueue, WaitList
-from vc4rt.unsupported import refuse
+from vc4rt.unsupported import refusal
 
 _PATTERN_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _KERNEL = CommandType.NDRANGE_KERNEL
 
 
 class Queue(BaseQueue):
+    """Takes commands, and runs them in order unless it was made ``out_of_order``."""
+
+    enqueue_native_kernel = refusal("clEnqueueNativeKernel")
+    enqueue_read_image = refusal("clEnqueueReadImage")
+    enqueue_write_image = refusal("clEnqueueWriteImage")
+    enqueue_fill_image = refusal("clEnqueueFillImage")
+    enqueue_copy_image = refusal("clEnqueueCopyImage")
+    enqueue_copy_image_to_buffer = refusal("clEnqueueCopyImageToBuffer")
+    enqueue_copy_buffer_to_image = refusal("clEnqueueCopyBufferToImage")
+    enqueue_map_image = refusal("clEnqueueMapImage")
+
     async def run(
         self,
         kernel: Kernel,
@@ -93,22 +104,23 @@ class Queue(BaseQueue):
         offset: int = 0,
         size: int | None = None,
         wait_for: WaitList = None,
+        timeout: float | None = None,
     ) -> AsyncIterator[Array]:
         """Map a buffer for the length of an ``async with`` block."""
         await self._room()
-        event = self.enqueue_map(buffer, flags, offset=offset, size=size, wait_for=wait_for)
-        array = event.array
-        try:
-            await event.wait()
-            yield array
-        except BaseException:
-            event.cancel()
-            with suppress(Error):  # a map that failed has nothing to unmap
-                mapped = event.status == Status.COMPLETE
-                self.enqueue_unmap(buffer, array, wait_for=[] if mapped else [event]).release()
-            raise
-        finally:
-            event.release()
+        with self.enqueue_map(
+            buffer, flags, offset=offset, size=size, wait_for=wait_for, timeout=timeout
+        ) as event:
+            array = event.array
+            try:
+                await event.wait()
+                yield array
+            except BaseException:
+                if event.status > Status.COMPLETE:
+                    await event._withdraw()
+                with suppress(Error):  # a map that failed has nothing to unmap
+                    self.enqueue_unmap(buffer, array).release()
+                raise
         with self.enqueue_unmap(buffer, array) as unmapped:
             await unmapped.wait()
 
@@ -155,7 +167,7 @@ class Queue(BaseQueue):
         session = self._session
         if not session.hook.vc4rt_launch_code.get_hookimpls():
             raise Error(ErrorCode.INVALID_OPERATION, "this backend has no QPUs")
-        held = [Buffer._checked(buffer, "an entry of buffers", session) for buffer in buffers]
+        held = self._buffers(buffers)
         words = checks.host_array(code, "code").tobytes()
         if not words or len(words) % 8:
             message = f"code has {len(words)} bytes, and an instruction has 8"
@@ -170,9 +182,6 @@ class Queue(BaseQueue):
             timeout,
             kernel="qpu_code",
         )
-
-    def enqueue_native_kernel(self, *args: object, **options: object) -> NoReturn:
-        refuse("clEnqueueNativeKernel")
 
     def enqueue_read(
         self,
@@ -348,7 +357,7 @@ class Queue(BaseQueue):
         kind = CommandType.MAP_BUFFER
         event = self._submit(kind, mapped.fetch, [buffer], lambda: [access], wait_for, timeout)
         mapped.command, event._array = event.id, mapped.array
-        event._undo = lambda: maps.forget_map(buffer, mapped)
+        event._undo = lambda: buffer._forget_map(mapped)
         buffer._maps.append(mapped)
         return event
 
@@ -368,7 +377,7 @@ class Queue(BaseQueue):
         event = self._submit(
             kind, mapped.store, [buffer], lambda: [access], wait_for, timeout, unmaps=start
         )
-        maps.forget_map(buffer, mapped)
+        buffer._forget_map(mapped)
         return event
 
     def enqueue_migrate(
@@ -381,8 +390,7 @@ class Queue(BaseQueue):
     ) -> Event:
         """Only orders commands, since there is one device."""
         self._check()
-        held = [self._buffer(buffer, "an entry of buffers") for buffer in buffers]
-        if not held:
+        if not (held := self._buffers(buffers)):
             raise Error(ErrorCode.INVALID_VALUE, "buffers is empty")
         checks.flags(MigrationFlags, flags)
         return self._submit(CommandType.MIGRATE_MEM_OBJECTS, None, held, tuple, wait_for, timeout)
@@ -404,6 +412,9 @@ class Queue(BaseQueue):
         buffer = Buffer._checked(value, name, self._session)
         buffer._check_host_access(reads=reads, writes=writes)
         return buffer
+
+    def _buffers(self, values: Iterable[Buffer]) -> list[Buffer]:
+        return [self._buffer(v, "an entry of buffers") for v in checks.entries(values, "buffers")]
 
     def _launch(
         self,

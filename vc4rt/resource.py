@@ -5,6 +5,8 @@ from __future__ import annotations
 from threading import get_ident
 from typing import Any, ClassVar, Self
 
+from trio.lowlevel import enable_ki_protection
+
 from vc4rt import queries
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.observations import Deletion
@@ -67,6 +69,7 @@ class Resource:
         self._check_exists()
         self.reference_count += 1
 
+    @enable_ki_protection
     def release(self) -> None:
         """Give up one reference. Never blocks, and does nothing once the context has closed."""
         if self._session.thread is None:
@@ -107,6 +110,7 @@ class Resource:
         if not self._holds and not self.reference_count:
             self._delete()
 
+    @enable_ki_protection
     def _abandon(self, cause: Deletion) -> None:
         if self.reference_count:
             self.reference_count = 0

@@ -19,7 +19,7 @@ from vc4rt.plugins import contracts
 from vc4rt.plugins.observations import ObjectInfo, find_origin
 
 if TYPE_CHECKING:
-    from vc4rt.platform import Device
+    from vc4rt.device import Device
     from vc4rt.resource import Resource
 
 _open: weakref.WeakSet[Session] = weakref.WeakSet()

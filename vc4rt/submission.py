@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import trio
 
@@ -13,9 +14,9 @@ from vc4rt.actors.event import EventActor
 from vc4rt.actors.mailbox import HOST, Mailbox
 from vc4rt.actors.messages import Close, Drain, Drained, Enqueue, Unsubscribe
 from vc4rt.actors.queue import QueueActor
-from vc4rt.constants import CommandType, QueueProperties, Status
-from vc4rt.errors import CommandCancelledError, Error, ErrorCode
-from vc4rt.event import Event, fresh
+from vc4rt.constants import CommandType, QueueProperties
+from vc4rt.errors import CommandCancelledError, Error, ErrorCode, fresh, root_cause
+from vc4rt.event import Event
 from vc4rt.plugins.contracts import Job
 from vc4rt.plugins.observations import Access, CommandInfo, find_origin
 from vc4rt.resource import Resource
@@ -46,6 +47,7 @@ class BaseQueue(Resource):
         in_order = not (self.out_of_order and self._session.profile.out_of_order)
         self._actor = QueueActor(self._session.system, self.id, in_order)
         self._epoch = 0
+        self._met: WeakSet[Error] = WeakSet()  # the root causes that waits have reported
         self._newest = 0
         self._unflushed: list[Enqueue] = []
         self._crowd = trio.lowlevel.ParkingLot()  # tasks that wait for room
@@ -79,6 +81,7 @@ class BaseQueue(Resource):
         session.check_device()
         session.check(self._invalid)
 
+    @trio.lowlevel.enable_ki_protection
     def _submit(
         self,
         type: CommandType,
@@ -135,8 +138,7 @@ class BaseQueue(Resource):
 
     def _wait_list(self, events: Iterable[Event]) -> tuple[EventActor, ...]:
         code = ErrorCode.INVALID_EVENT_WAIT_LIST
-        if not isinstance(events, Iterable):
-            raise Error(code, f"wait_for must be a list of events, not {type(events).__name__}")
+        events = checks.entries(events, "wait_for", code)
         checked = (Event._checked(e, "an entry of wait_for", self._session, code) for e in events)
         return tuple(dict.fromkeys(event._actor for event in checked))
 
@@ -160,10 +162,10 @@ class BaseQueue(Resource):
         try:
             await event._end()
         except BaseException:
-            event.cancel()
             if borrows and event._command and event._command.started_at is not None:
-                with trio.CancelScope(shield=True):  # it is using the caller's memory
-                    await event._reach(Status.COMPLETE)
+                await event._withdraw()  # it is using the caller's memory
+            else:
+                event.cancel()
             event._abandon("released")
             raise
         if error := event._actor.error:
@@ -172,9 +174,10 @@ class BaseQueue(Resource):
 
     def _meet(self, command: Command) -> None:
         """A wait has reported this failure, so commands enqueued from now on do not inherit it."""
+        assert command.event.error is not None
         command.met = True
-        withdrawn = isinstance(command.event.error, CommandCancelledError)
-        if command.epoch == self._epoch and not withdrawn:
+        self._met.add(root_cause(command.event.error))
+        if command.last_epoch == self._epoch:
             self._epoch += 1
 
     def _flush(self) -> None:
@@ -182,7 +185,11 @@ class BaseQueue(Resource):
         for message in messages:
             self._session.system.send(HOST, self._actor, message)
 
-    def _command_ended(self) -> None:
+    def _command_ended(self, command: Command) -> None:
+        # A cancelled command is withdrawn: only those that name it in a wait list fail with it.
+        if (error := command.event.error) and not isinstance(error, CommandCancelledError):
+            # Meeting one failure does not excuse another that comes to light later.
+            command.last_epoch = command.epoch if root_cause(error) in self._met else self._epoch
         self.pending -= 1
         if self._crowd:
             self._invite()

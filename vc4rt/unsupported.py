@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NoReturn
 
 from vc4rt.errors import Error, ErrorCode
@@ -34,5 +35,11 @@ REFUSALS: dict[str, tuple[ErrorCode, str]] = {
 }
 
 
-def refuse(call: str) -> NoReturn:
-    raise Error(*REFUSALS[call])
+def refusal(call: str) -> Callable[..., NoReturn]:
+    """Make the method that stands for this call."""
+
+    def refuse(self: object, *args: object, **options: object) -> NoReturn:
+        raise Error(*REFUSALS[call])
+
+    refuse.__doc__ = f"Always fails, since {REFUSALS[call][1]}."
+    return refuse

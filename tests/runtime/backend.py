@@ -34,7 +34,7 @@ def _parameter(*words):
     size = 4 if space else 32 if type_name == "body" else vc4rt.dtype(type_name).itemsize
     qualifiers = tuple(word for word in prefix if word not in _SPACES)
     writes = "const" not in qualifiers
-    return Parameter(name, type_name, type_name, space, size, qualifiers, writes=writes)
+    return Parameter(name.strip("_"), type_name, type_name, space, size, qualifiers, writes=writes)
 
 
 @kernel("float a", "global const restrict float* x", "global float* y")
@@ -76,6 +76,16 @@ def hang(launch):
 @kernel()
 def bug(launch):
     raise ZeroDivisionError
+
+
+@kernel()
+def starve(launch):
+    raise MemoryError
+
+
+@kernel("int _")
+def nameless(launch, value):
+    """As in a binary that does not describe its arguments."""
 
 
 @kernel()

@@ -76,18 +76,18 @@ class CallbackRunner:
             if inspect.isawaitable(result):
                 callback.variables.run(self._system.nursery.start_soon, self._finish, result)
                 return
-        except Exception as fault:
+        except BaseException as fault:
             self._system.record_fault(fault)
         self._system.end_chore()
 
     @trio.lowlevel.enable_ki_protection
     async def _finish(self, rest: Awaitable[object]) -> None:
-        with trio.CancelScope(deadline=self._deadline) as scope:
-            self._scopes[scope] = None
-            try:
+        scope = trio.CancelScope(deadline=self._deadline)
+        self._scopes[scope] = None
+        try:
+            with scope:
                 await rest
-            except Exception as fault:
-                self._system.record_fault(fault)
-            finally:
-                del self._scopes[scope]
-                self._system.end_chore()
+        except BaseException as fault:
+            self._system.record_fault(fault)
+        del self._scopes[scope]
+        self._system.end_chore()

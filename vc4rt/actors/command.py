@@ -19,8 +19,8 @@ class Command:
     label: str
     work: Callable[[], Job] | None  # None for a command that only orders
     wait_for: tuple[EventActor, ...]
-    # A failure spreads along a queue only within an epoch. The host starts a new one when a wait
-    # meets a failure, so the order of its calls decides what runs, and timing does not.
+    # A failure spreads along a queue only as far as `last_epoch`. The host starts a new epoch when
+    # a wait meets a failure, so the order of its calls decides what runs, and timing does not.
     epoch: int
     queued_at: int
     is_launch: bool = False
@@ -31,6 +31,7 @@ class Command:
     # Set by the host, at once, so that no message in flight can outrun them.
     stop: Error | None = None  # why it must run no further
     met: bool = False  # a wait has reported its failure
+    last_epoch: int = -1  # that its failure spreads to, if it does
 
     # Set by whoever runs it.
     submitted_at: int | None = None

@@ -32,12 +32,16 @@ class DeviceActor(Actor):
     def __init__(self, system: System, governor: Governor | None) -> None:
         super().__init__(system, 0)
         self.busy = 0  # nanoseconds
-        self.throttled = False
+        self._hot = False
         self._governor = governor
         self._next_reading = -math.inf
         self._lanes: OrderedDict[int, OrderedDict[Command, None]] = OrderedDict()
         self._jobs: dict[Command, Job] = {}
         self._last_lane = 0
+
+    @property
+    def throttled(self) -> bool:
+        return self._hot and bool(self._lanes)  # an idle device takes no readings
 
     def receive(self, message: Message) -> None:
         if type(message) is Run:
@@ -85,11 +89,11 @@ class DeviceActor(Actor):
         if (now := trio.current_time()) >= self._next_reading:
             self._next_reading = now + governor.interval
             temperature = self._system.temperature()
-            if governor.holds(temperature, self.throttled) != self.throttled:
-                self.throttled = not self.throttled
-                event = "launches_held" if self.throttled else "launches_resumed"
+            if governor.holds(temperature, self._hot) != self._hot:
+                self._hot = not self._hot
+                event = "launches_held" if self._hot else "launches_resumed"
                 log.info(event, context=self._system.id, temperature=temperature)
-        return self.throttled
+        return self._hot
 
     async def _run_slice(self, command: Command) -> None:
         if command.stop:

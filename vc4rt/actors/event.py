@@ -8,23 +8,12 @@ from typing import TYPE_CHECKING
 from vc4rt.actors.mailbox import HOST, Actor, Mailbox, Party
 from vc4rt.actors.messages import Advance, Announce, End, Message, Subscribe, Unsubscribe
 from vc4rt.constants import Status
-from vc4rt.errors import Error, ErrorCode
+from vc4rt.errors import Error
 
 if TYPE_CHECKING:
     from vc4rt.actors.system import System
 
 _COMPLETE = Status.COMPLETE
-
-
-class DependencyError(Error):
-    """Its ``__cause__`` is the first failure, however long the chain from there."""
-
-    @classmethod
-    def after(cls, failure: Error, message: str) -> Error:
-        root = failure.__cause__ if isinstance(failure, cls) else failure
-        error = cls(ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, f"{message}: {root}")
-        error.__cause__ = root
-        return error
 
 
 class EventActor(Actor):

@@ -85,6 +85,7 @@ class Actor(Mailbox):
         self._has_task = False
         self.done = False
 
+    @enable_ki_protection
     def deliver(self, message: Message) -> None:
         self._messages.append(message)
         if (reader := self._reader) is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from vc4rt.actors.command import Command
-from vc4rt.actors.event import DependencyError, EventActor
+from vc4rt.actors.event import EventActor
 from vc4rt.actors.mailbox import Actor, Party
 from vc4rt.actors.messages import (
     Announce,
@@ -23,7 +23,7 @@ from vc4rt.actors.messages import (
     Unsubscribe,
 )
 from vc4rt.constants import Status
-from vc4rt.errors import CommandCancelledError, Error
+from vc4rt.errors import Error, failure_after
 
 if TYPE_CHECKING:
     from vc4rt.actors.system import System
@@ -132,10 +132,10 @@ class QueueActor(Actor):
     def _fail_after(self, entry: _Entry, failed: EventActor) -> None:
         assert failed.error is not None
         message = f"{entry.command} did not run, because event {failed.id} failed"
-        self._end(entry, entry.command.stop or DependencyError.after(failed.error, message))
+        self._end(entry, entry.command.stop or failure_after(failed.error, message))
 
     def _inherit_failure(self, entry: _Entry, earlier: Command) -> None:
-        if earlier.epoch == entry.command.epoch:
+        if earlier.last_epoch >= entry.command.epoch:
             self._fail_after(entry, earlier.event)
 
     def _stop(self, message: Stop) -> None:
@@ -158,7 +158,7 @@ class QueueActor(Actor):
         command = entry.command
         if command.event.error:
             self._forget_waits(entry)
-            if _spreads(command) and not self._follows_broken_fence(command):
+            if self._is_new_failure(command):
                 self._failed.append(command)
         command.wait_for = ()
         fences = self._fences
@@ -167,9 +167,11 @@ class QueueActor(Actor):
         if self._gatherers or self._drains:
             self._release_gatherers()
 
-    def _follows_broken_fence(self, command: Command) -> bool:
+    def _is_new_failure(self, command: Command) -> bool:
+        """Whether it fails any later command that the broken fence does not."""
         fence = self._broken_fence
-        return bool(fence and fence.epoch == command.epoch and fence.event.id < command.event.id)
+        earlier = fence.last_epoch if fence and fence.event.id < command.event.id else -1
+        return command.last_epoch > earlier
 
     def _forget_waits(self, entry: _Entry) -> None:
         for event in entry.command.wait_for:
@@ -183,7 +185,7 @@ class QueueActor(Actor):
 
     def _lift(self, fence: _Entry) -> None:
         command = fence.command
-        if command.event.error and _spreads(command) and not self._follows_broken_fence(command):
+        if command.event.error and self._is_new_failure(command):
             self._broken_fence = command
         behind, fence.behind = fence.behind, None
         for entry in behind or ():
@@ -209,7 +211,7 @@ class QueueActor(Actor):
             for command in self._failed
             if command.event.id < drain.before
             and not command.met
-            and (command.epoch >= drain.epoch or not self.in_order)
+            and (command.last_epoch >= drain.epoch or not self.in_order)
         ]
         self._system.send(self, drain.reply_to, Drained(unmet))
 
@@ -219,8 +221,3 @@ class QueueActor(Actor):
         self.done = self._closed
         while self._drains:
             self._answer(self._drains.popitem(last=False)[1])
-
-
-def _spreads(command: Command) -> bool:
-    """A cancelled command is withdrawn: only those that name it in a wait list fail with it."""
-    return not isinstance(command.event.error, CommandCancelledError)

@@ -47,7 +47,7 @@ class System:
         self.device = DeviceActor(self, governor)
         self.callbacks = CallbackRunner(self)
         self.lost: Error | None = None
-        self.fault: Exception | None = None  # the first from a callback or an observer
+        self.fault: BaseException | None = None  # the first from a callback or an observer
         self._chores = 0
         self._settled: trio.Event | None = None
 
@@ -60,13 +60,14 @@ class System:
             return None
         return reading
 
+    @trio.lowlevel.enable_ki_protection
     def notify(self, observer: Callable[..., object], /, **arguments: object) -> None:
         try:
             observer(**arguments)
-        except Exception as fault:
+        except BaseException as fault:  # even SystemExit, which must not take an actor with it
             self.record_fault(fault)
 
-    def record_fault(self, fault: Exception) -> None:
+    def record_fault(self, fault: BaseException) -> None:
         log.error("callback_failed", context=self.id, exc_info=fault)
         self.fault = self.fault or fault
 

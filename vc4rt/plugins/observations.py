@@ -77,7 +77,9 @@ class Box(NamedTuple):
     def select(self, data: Bytes) -> Bytes:
         """Return a 3-D view of this box in ``data``, which must reach to its end."""
         shape = (self.slices, self.rows, self.width)
-        return as_strided(data[self.start :], shape, (self.slice_pitch, self.row_pitch, 1))
+        # A pitch that is never stepped over may be any size.
+        strides = (self.slice_pitch * (self.slices > 1), self.row_pitch * (self.rows > 1), 1)
+        return as_strided(data[self.start :], shape, strides)
 
     def overlaps(self, other: Box) -> bool:
         if self.end <= other.start or other.end <= self.start:
