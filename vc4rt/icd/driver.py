@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 
+from vc4rt import Platform, bridge
 from vc4rt.errors import Error
 from vc4rt.icd import host, library
+from vc4rt.icd.server import serve
 from vc4rt.icd.shim import Shim
+from vc4rt.plugins import discovery
 
 
 def start(links: int, fingerprint: str) -> None:
@@ -15,13 +19,7 @@ def start(links: int, fingerprint: str) -> None:
         raise ImportError("its library is from another vc4rt; run `vc4rt icd install` again")
     shim = Shim.from_address(links)
     if shim.embedded:
-        host.settle_in_c_program(shim)
-
-    # Only now, so that an interrupt during these slow imports meets the host's own handler.
-    from vc4rt import Platform, bridge
-    from vc4rt.icd.server import serve
-    from vc4rt.plugins import discovery
-
+        sys.stdout = host.StandardOutput(shim)
     if discovery.default_backend() == "host_opencl":
         return  # it asks the loader for the platforms, and the loader is waiting for us
     platform = Platform()

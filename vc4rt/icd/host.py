@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import gc
 import io
-import signal
 import sys
 import threading
 from collections import deque
-from typing import TYPE_CHECKING
 
+from vc4rt import Event
 from vc4rt.icd.shim import Shim
-
-if TYPE_CHECKING:
-    from vc4rt import Event
 
 _RUNTIME_THREADS = ("vc4rt", "Trio")
 
@@ -24,13 +20,14 @@ def complain(message: object) -> None:
         print(f"vc4rt: {message}", file=sys.stderr, flush=True)
 
 
-def settle_in_c_program(shim: Shim) -> None:
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # importing `signal` installed it
-    sys.stdout = _StandardOutput(shim)
+def join_threads() -> None:
+    """Do as Python does at its exit, which a C program never reaches."""
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.main_thread():
+            thread.join()
 
 
-class _StandardOutput(io.TextIOBase):
+class StandardOutput(io.TextIOBase):
     """Sends a kernel's printf through C's stdout, to keep it in order with the host's own."""
 
     def __init__(self, shim: Shim) -> None:
@@ -57,7 +54,6 @@ class Borrowers:
 
     def add(self, event: Event) -> None:
         self._events.append(event)
-        self.forget_ended()
 
     def forget_ended(self) -> None:
         while self._events and self._events[0].status <= 0:
@@ -65,8 +61,7 @@ class Borrowers:
 
     def _guard(self, phase: str, details: object) -> None:
         if phase == "start" and self._events:
-            ours = threading.current_thread().name.startswith(_RUNTIME_THREADS)
-            self._frozen = ours and any(event.status > 0 for event in reversed(self._events))
+            self._frozen = threading.current_thread().name.startswith(_RUNTIME_THREADS)
             if self._frozen:
                 gc.freeze()
         elif self._frozen:

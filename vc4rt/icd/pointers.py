@@ -30,7 +30,7 @@ def view(address: int, size: int, name: str = "ptr") -> memoryview:
 
 def words(address: int, count: int, name: str) -> list[int]:
     """Read an array of pointers or of ``size_t``."""
-    return view(address, count * POINTER_SIZE, name).cast("N").tolist()
+    return view(address, count * POINTER_SIZE, name).cast("P").tolist()
 
 
 def text(address: int, name: str) -> str:

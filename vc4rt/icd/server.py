@@ -76,7 +76,7 @@ class _Server:
                 result, status = function(*decode(words)) or 0, 0
             except Exception as failure:
                 result, status = 0, self._status(name, failure)
-            if type(result) is not int:
+            if not isinstance(result, int):
                 self._answer_later(call, thread, name, result)
                 break
             if remaining:

@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/eventfd.h>
@@ -49,9 +50,9 @@ static pthread_t server;
 
 static void *python = RTLD_DEFAULT;
 static bool embedded; /* we started the interpreter */
-static __typeof__(&PyGILState_Check) holds_gil;
-static __typeof__(&PyEval_SaveThread) release_gil;
-static __typeof__(&PyEval_RestoreThread) restore_gil;
+static bool forked;
+static PyThreadState *(*running_state)(void), *(*own_state)(void), *(*release_gil)(void);
+static void (*restore_gil)(PyThreadState *);
 
 /* The queue */
 
@@ -121,9 +122,11 @@ static void await_answer(struct call *call) {
     while (sem_wait(&call->answered)) continue; /* a signal */
 }
 
-/* PyOpenCL calls with the GIL held, and the server needs it. */
+/* PyOpenCL calls with the GIL held, and the server needs it. PyGILState_Check would not do: it
+ * always says yes once there has been a subinterpreter. */
 static PyThreadState *leave_python(void) {
-    return holds_gil && holds_gil() ? release_gil() : NULL;
+    PyThreadState *running = running_state ? running_state() : NULL;
+    return running && running == own_state() ? release_gil() : NULL;
 }
 
 static void return_to_python(PyThreadState *state) {
@@ -132,6 +135,10 @@ static void return_to_python(PyThreadState *state) {
 
 static int32_t fall_back(const struct call *call, enum fallback fallback) {
     static const void *no_event; /* its release is deferred too, or ignored */
+    if (fallback == REFUSE && forked) {
+        forked = false; /* say it once */
+        fputs("vc4rt: a forked child cannot use the OpenCL that its parent started\n", stderr);
+    }
     if (fallback == REFUSE) return INVALID_OPERATION;
     if (fallback == SUCCEED) return SUCCESS;
     struct call *copy = malloc(sizeof *copy);
@@ -231,6 +238,10 @@ static bool embed_python(void) {
     if (!status.err_msg) status = PY(Py_InitializeFromConfig)(&config);
     PY(PyConfig_Clear)(&config);
     if (status.err_msg) return complain("Python does not start", status.err_msg);
+    struct sigaction interrupt; /* the first import of this module takes over SIGINT */
+    sigaction(SIGINT, NULL, &interrupt);
+    PY(PyImport_ImportModule)("_signal");
+    sigaction(SIGINT, &interrupt, NULL);
     PY(PyEval_SaveThread)();
     return embedded = true;
 }
@@ -283,12 +294,15 @@ static void watch_main_thread(void) {
 
 static void stop_work_at_exit(void) { stop_work(NULL); }
 
-static void disown(void) { serving = false; }
+static void disown(void) {
+    forked |= serving;
+    serving = false;
+}
 
 static void boot_and_wait(void) {
     pthread_t thread;
     sem_init(&started, 0, 0);
-    if (pthread_create(&thread, NULL, boot, holds_gil)) return;
+    if (pthread_create(&thread, NULL, boot, own_state)) return;
     pthread_detach(thread);
     while (sem_wait(&started)) continue;
     pthread_atfork(NULL, NULL, disown);
@@ -299,7 +313,9 @@ static void find_host_python(void) {
     if (!PY(Py_IsInitialized) || !PY(Py_IsInitialized)()) return;
     release_gil = PY(PyEval_SaveThread);
     restore_gil = PY(PyEval_RestoreThread);
-    holds_gil = PY(PyGILState_Check);
+    own_state = PY(PyGILState_GetThisThreadState);
+    running_state = dlsym(python, "PyThreadState_GetUnchecked"); /* from Python 3.13 */
+    if (!running_state) running_state = dlsym(python, "_PyThreadState_UncheckedGet");
 }
 
 static void start(void) {

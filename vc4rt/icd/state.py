@@ -28,4 +28,3 @@ class State:
     functions: dict[str, int]  # the addresses of the extensions' functions
     borrowers: Borrowers | None  # in a Python host
     contexts: dict[Context, OpenContext] = field(default_factory=dict)
-    builds: int = 0  # in progress

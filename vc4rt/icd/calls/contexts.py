@@ -55,16 +55,17 @@ def get_image_formats(state: State, context: Context, flags: int, kind: int, roo
 
 async def stop_work(state: State) -> None:
     """Exit has begun. Idle contexts stay open, for the host's own exit handlers."""
-    state.callbacks.silenced = True
-    await _close(state, lambda context: bool(state.builds) or _is_busy(context))
+    await _close(state, _is_busy)
+    await trio.to_thread.run_sync(host.join_threads)
+    state.callbacks.silenced = False
 
 
 async def close_all(state: State) -> None:
-    state.callbacks.silenced = True
     await _close(state, lambda context: True)
 
 
 async def _close(state: State, chosen: Callable[[Context], bool]) -> None:
+    state.callbacks.silenced = True
     closing = [opened for context, opened in state.contexts.items() if chosen(context)]
     for opened in closing:
         opened.scope.cancel()
@@ -102,7 +103,8 @@ async def _open(
 
     def on_error(error: Error) -> object:
         if not notify:
-            return host.complain(error)  # clFinish returns success all the same
+            host.complain(error)  # clFinish returns success all the same
+            return None
         callback = callbacks.function(callbacks.ABOUT_ERROR, notify)
         return state.callbacks.in_turn(callback, pointers.encode(str(error)), None, 0, data)
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from vc4rt import Buffer, Kernel, Local, Program
+from vc4rt import BinaryType, Buffer, BuildStatus, Kernel, Local, Program, queries
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import pointers
 from vc4rt.icd.calls.registry import answers
-from vc4rt.icd.parameters import Room
+from vc4rt.icd.parameters import Query, Room
 from vc4rt.icd.state import State
 from vc4rt.qpu.signature import AddressSpace, Parameter
 
 
 @answers("clCreateKernel")
-def create(state: State, program: Program, name: int) -> int:
+async def create(state: State, program: Program, name: int) -> int:
+    await _load(program)
     return state.handles.own(program.kernel(pointers.text(name, "kernel_name")))
 
 
 @answers("clCreateKernelsInProgram")
-def create_all(state: State, program: Program, room: Room) -> None:
+async def create_all(state: State, program: Program, room: Room) -> None:
+    await _load(program)
     count = program.get_info("NUM_KERNELS")
     if not room.address:
         pointers.store(room.count_address, "I", [count])
@@ -33,6 +35,21 @@ def set_arg(state: State, kernel: Kernel, index: int, size: int, address: int) -
     parameters = kernel.signature.parameters
     known = index < len(parameters)  # or else the runtime refuses the index
     kernel.set_arg(index, _value(state, parameters[index], size, address) if known else None)
+
+
+@answers("clGetKernelArgInfo")
+def get_arg_info(state: State, kernel: Kernel, index: int, query: Query) -> None:
+    value = kernel.get_arg_info(index, query.name)
+    if kernel.program.source and "-cl-kernel-arg-info" not in kernel.program.options:
+        message = f"{kernel.program} was built without -cl-kernel-arg-info"
+        raise Error(ErrorCode.KERNEL_ARG_INFO_NOT_AVAILABLE, message)
+    query.answer(queries.KERNEL_ARG, value)
+
+
+async def _load(program: Program) -> None:
+    """Some programs take kernels from an executable binary without building it first."""
+    if program.build_status == BuildStatus.NONE and program.binary_type == BinaryType.EXECUTABLE:
+        await program.build()
 
 
 def _value(state: State, parameter: Parameter, size: int, address: int) -> object:

@@ -70,11 +70,6 @@ def get_work_group_info(state: State, kernel: Kernel, device: int, query: Query)
     query.answer(queries.KERNEL_WORK_GROUP, kernel.get_work_group_info(query.name))
 
 
-@answers("clGetKernelArgInfo")
-def get_arg_info(state: State, kernel: Kernel, index: int, query: Query) -> None:
-    query.answer(queries.KERNEL_ARG, kernel.get_arg_info(index, query.name))
-
-
 @answers("clGetEventProfilingInfo")
 def get_profiling_info(state: State, event: Event, query: Query) -> None:
     query.answer(queries.PROFILING, event.get_profiling_info(query.name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import trio
 
@@ -15,6 +16,9 @@ from vc4rt.icd.parameters import List
 from vc4rt.icd.state import State
 
 MAX_PROGRAM_BYTES = 1 << 30  # far above what the compiler takes; refuses a length of -1
+_CALLBACK_SECONDS = 1.0  # a callback may be waiting for a lock that its builder holds
+
+Callback = Callable[[Program], Awaitable[None]] | None
 
 
 class FailedWithResult(Exception):
@@ -70,7 +74,8 @@ async def build(
     state: State, program: Program, devices: List, options: int, notify: int, data: int
 ) -> None:
     devices.objects(Device, "device_list")
-    await program.build(_options(options), callback=_callback(state, notify, data))
+    callback = _callback(state, notify, data)
+    await _conclude(await _run(partial(program.build, _options(options))), callback)
 
 
 @answers("clCompileProgram")
@@ -89,7 +94,9 @@ async def compile_object(
     named: dict[str, Program] = {}
     for address, header in zip(addresses, headers.objects(Program, "input_headers"), strict=True):
         named.setdefault(pointers.text(address, "a header's name"), header)  # the first counts
-    await program.compile(_options(options), headers=named, callback=_callback(state, notify, data))
+    callback = _callback(state, notify, data)
+    step = partial(program.compile, _options(options), headers=named)
+    await _conclude(await _run(step), callback)
 
 
 @answers("clLinkProgram")
@@ -98,18 +105,17 @@ async def link(
 ) -> int:
     devices.objects(Device, "device_list")
     programs = parts.objects(Program, "input_programs", required=True)
-    callback, ended = _callback(state, notify, data), trio.Event()
-    program = await context.link(
-        programs, _options(options), callback=callback or (lambda _: ended.set())
-    )
-    if callback is None:
-        await ended.wait()
-        if (error := program.error) and error.code == ErrorCode.LINK_PROGRAM_FAILURE:
-            raise FailedWithResult(state.handles.own(program), error)
-        if error:
-            program.release()
-            raise error
-    return state.handles.own(program)
+    callback = _callback(state, notify, data)
+    program = await _run(partial(context.link, programs, _options(options)))
+    if program.error and program.error.code != ErrorCode.LINK_PROGRAM_FAILURE:
+        program.release()
+        raise program.error
+    handle = state.handles.own(program)
+    try:
+        await _conclude(program, callback)
+    except Error as error:
+        raise FailedWithResult(handle, error) from None
+    return handle
 
 
 def _bytes(address: int, size: int, name: str) -> bytes:
@@ -123,8 +129,30 @@ def _options(address: int) -> str:
     return pointers.text(address, "options") if address else ""
 
 
-def _callback(state: State, notify: int, data: int) -> Callable[[Program], Awaitable[None]] | None:
+def _callback(state: State, notify: int, data: int) -> Callback:
     if not notify and not data:
         return None
     callback = callbacks.function(callbacks.ABOUT_OBJECT, notify)
-    return lambda program: state.callbacks.in_turn(callback, state.handles.of(program), data)
+
+    async def call(program: Program) -> None:
+        with trio.move_on_after(_CALLBACK_SECONDS):
+            await state.callbacks.now([partial(callback, state.handles.of(program), data)])
+
+    return call
+
+
+async def _run(step: Callable[..., Awaitable[object]]) -> Program:
+    """Return the program once a step has ended, well or not. Raise only if it never began."""
+    sender, ended = trio.open_memory_channel[Program](1)
+    await step(callback=sender.send_nowait)
+    return await ended.receive()
+
+
+async def _conclude(program: Program, callback: Callback) -> None:
+    """Even a call with a callback waits for the build. So it has an error code to return, and
+    suits the many programs that never wait for their callback."""
+    error = program.error  # the callback may build again
+    if callback:
+        await callback(program)
+    if error:
+        raise Error(error.code, error.message)
