@@ -1,0 +1,74 @@
+"""Finds what a test leaves behind."""
+
+from __future__ import annotations
+
+import gc
+
+from vc4rt.constants import CommandType
+from vc4rt.errors import DeviceLostError
+from vc4rt.plugins.hookspecs import hookimpl
+from vc4rt.plugins.observations import CommandInfo, Deletion, ObjectInfo, Origin, Outcome
+from vc4rt.testing.findings import Finding
+from vc4rt.testing.source import quote
+
+# An event holds nothing once it has ended, and a test may well keep one to look at.
+_NOUNS = {
+    "cl_command_queue": "queue",
+    "cl_mem": "buffer",
+    "cl_program": "program",
+    "cl_kernel": "kernel",
+}
+_MOST_SHOWN = 10
+
+
+class LeakCheck:
+    """An add-on for one context at a time. Dropping a handle releases it, so that is no leak."""
+
+    def __init__(self) -> None:
+        self.vc4rt_context_opened()
+
+    def finding(self) -> Finding | None:
+        """Call this once the context has closed."""
+        for generation in (0, 2):  # a handle in a garbage cycle has been dropped too
+            if any(info.handle() for info in self._unreleased):
+                gc.collect(generation)
+        leaks: list[tuple[str, Origin]] = [
+            (f"{_NOUNS[info.type]} {info.id} {fault}", info.origin)
+            for infos, fault in (
+                (self._retained, "was retained more often than released"),
+                ([i for i in self._unreleased if i.handle()], "is still referred to, unreleased"),
+            )
+            for info in sorted(infos, key=lambda info: info.id)
+        ]
+        if not self._device_lost:  # or else an unmap is refused
+            leaks += ((f"map {id} was never unmapped", at) for id, at in self._maps.items())
+        if not leaks:
+            return None
+        lines = [f"{len(leaks)} left behind when the context closed"]
+        lines += (f"  {what}\n    made at {quote(origin)}" for what, origin in leaks[:_MOST_SHOWN])
+        return Finding("leak", "\n".join(lines), (leaks[0][1],))
+
+    @hookimpl
+    def vc4rt_context_opened(self) -> None:
+        self._unreleased: list[ObjectInfo] = []
+        self._retained: list[ObjectInfo] = []
+        self._maps: dict[int, Origin] = {}
+        self._device_lost = False
+
+    @hookimpl
+    def vc4rt_object_deleted(self, info: ObjectInfo, cause: Deletion) -> None:
+        if info.type in _NOUNS and cause in ("closed", "retained"):
+            (self._unreleased if cause == "closed" else self._retained).append(info)
+
+    @hookimpl
+    def vc4rt_command_enqueued(self, command: CommandInfo) -> None:
+        if command.type == CommandType.MAP_BUFFER:
+            self._maps[command.id] = command.origin
+        elif command.unmaps is not None:
+            self._maps.pop(command.unmaps, None)
+
+    @hookimpl
+    def vc4rt_command_ended(self, command: CommandInfo, outcome: Outcome) -> None:
+        if outcome.error:
+            self._maps.pop(command.id, None)
+            self._device_lost |= isinstance(outcome.error, DeviceLostError)

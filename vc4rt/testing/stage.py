@@ -1,0 +1,114 @@
+"""The world around one run: its clock, the device's work, and the faults that strike them."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Protocol
+
+import trio
+import trio.testing
+
+from vc4rt.errors import DeadlineError, DeviceLostError, Error, ErrorCode
+from vc4rt.plugins.contracts import Job
+from vc4rt.testing.faults import Injector
+from vc4rt.testing.history import History
+from vc4rt.testing.timeline import Timeline
+
+_JOB_SECONDS = 1e-4  # of virtual time, whatever the job
+_LONGEST_JOB = 30.0  # seconds of real time
+_HUNG_SLICES = (0.01, 3600.0)  # each is twice the last, so any time limit comes in a few steps
+_HOT, _HOT_SECONDS = 95.0, 1.0
+
+
+class Sensor(Protocol):
+    temperature: float
+
+
+class Stage:
+    def __init__(
+        self,
+        nursery: trio.Nursery,
+        clock: trio.testing.MockClock,
+        history: History,
+        timeline: Timeline,
+        injector: Injector,
+        sensor: Sensor,
+    ) -> None:
+        self.clock = clock
+        self.history = history
+        self.scope = trio.CancelScope()  # around the scenario
+        self.playing = False  # the scenario has started and not ended
+        self.device_is_lost = False  # in truth, and not by injection
+        self._nursery = nursery
+        self._timeline = timeline
+        self._injector = injector
+        self._sensor = sensor
+        self._hot = False
+        self._hung: dict[Job, float] = {}
+
+    def pass_time(self, seconds: float) -> None:
+        self.clock.jump(max(seconds, 0))
+        rows = self._timeline.rows
+        if rows and rows[-1].who == "clock":
+            rows.pop()
+        self._timeline.add("clock", "clock", text=f"reaches {self.clock.current_time():.6g} s")
+
+    def disturb(self, timer: float) -> bool:
+        """Offer the faults that can come between any two steps, and say whether one came."""
+        if not self._injector.allowed:
+            return False
+        strikes, before = self._injector.strikes, len(self._injector.injected)
+        if strikes("timer", self.playing and timer < math.inf):
+            self.pass_time(timer)
+        if strikes("cancel", self.playing and not self.scope.cancel_called):
+            self.scope.cancel()
+        if strikes("overheat", self.playing and not self._hot):
+            self._hot = True
+            self._nursery.start_soon(self._cool_to, self._sensor.temperature)
+            self._sensor.temperature = _HOT
+        return len(self._injector.injected) > before
+
+    def allocate(self, size: int) -> None:
+        if self._injector.strikes("allocation"):
+            message = f"an injected fault refused {size} bytes"
+            raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, message)
+
+    async def run_job(self, job: Job, first: bool) -> bool:
+        """Run a job to its end in one slice, since real slices end by the real clock."""
+        if first:
+            self._offer_faults(job)
+        if seconds := self._hung.get(job):
+            self._hung[job] = min(2 * seconds, _HUNG_SLICES[1])
+            await trio.sleep(seconds)
+            return False
+        self.clock.jump(_JOB_SECONDS)
+        deadline = time.monotonic() + _LONGEST_JOB
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                if job.advance(left):
+                    return True
+        except DeviceLostError:
+            self.device_is_lost = True
+            raise
+        raise DeadlineError(
+            ErrorCode.OUT_OF_RESOURCES,
+            f"the explorer runs a kernel in one step, and gave up after {_LONGEST_JOB:g} s of real "
+            "time; to test a kernel that hangs, use faults=['timeout']",
+        )
+
+    def _offer_faults(self, job: Job) -> None:
+        strikes = self._injector.strikes
+        if strikes("device_lost"):
+            raise DeviceLostError(ErrorCode.OUT_OF_RESOURCES, "an injected fault lost the device")
+        if self.history.is_launching:
+            if strikes("launch"):
+                raise Error(ErrorCode.OUT_OF_RESOURCES, "an injected fault failed the launch")
+            if strikes("timeout"):
+                self._hung[job] = _HUNG_SLICES[0]
+
+    async def _cool_to(self, temperature: float) -> None:
+        try:
+            await trio.sleep(_HOT_SECONDS)
+        finally:
+            self._sensor.temperature, self._hot = temperature, False
