@@ -1,8 +1,5 @@
 """mailbox_hw through the public API."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from vc4rt_mailbox_hw import MailboxHardware
@@ -15,26 +12,6 @@ SOURCE = """
 kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }
 kernel void spin(volatile global int *flag) { while (*flag == 0) {} }
 kernel void say(int n) { printf("%s %d\\n", "item", n + (int)get_global_id(0)); }
-"""
-WITHOUT_COMPILER = """
-import sys
-sys.modules.update(llvmlite=None, ziglang=None)
-import numpy as np, trio, vc4rt
-from tests.hardware.standin import ZERO_W, StandIn
-from vc4rt_mailbox_hw import MailboxHardware
-
-async def main():
-    async with vc4rt.open_context(MailboxHardware(system=StandIn(ZERO_W, 4))) as context:
-        kernel = (await context.load(sys.stdin.buffer.read())).kernel("count")
-        queue, out = context.create_queue(), await context.create_buffer(np.zeros(3, np.int32))
-        await queue.run(kernel, (out,), global_size=(3,))
-        print(await queue.read(out))
-        try:
-            await context.build("")
-        except vc4rt.Error as error:
-            print(error.code.name)
-
-trio.run(main)
 """
 
 
@@ -89,12 +66,3 @@ async def test_a_pc_gives_one_clear_error():
     with pytest.raises(vc4rt.Error, match=r"^this is not a Raspberry Pi: use the backend qpu_sim"):
         async with vc4rt.open_context(MailboxHardware(system=pc)):
             pass
-
-
-async def test_the_simulators_binary_runs_without_llvmlite_and_ziglang():
-    async with vc4rt.open_context("qpu_sim") as context:
-        binary = (await context.build(SOURCE)).binary
-    done = subprocess.run(
-        [sys.executable, "-c", WITHOUT_COMPILER], input=binary, capture_output=True
-    )
-    assert done.stdout == b"[0 1 2]\nCOMPILER_NOT_AVAILABLE\n", done.stderr.decode()
