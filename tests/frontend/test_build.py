@@ -18,6 +18,7 @@ from vc4rt.profiles import DEFAULT, VC4CL
 from vc4rt.qpu import binary
 from vc4rt.qpu.signature import BinaryType
 
+TOUR = Path(__file__).with_name("tour.cl").read_text()
 USES_VALUE = '#include "value.h"\nkernel void k(global int *x) { *x = VALUE; }'
 # A trillion tokens for the preprocessor to add up.
 ENDLESS = "\n".join(
@@ -147,6 +148,39 @@ def test_a_program_that_looks_for_files_is_not_cached(children):
     for _ in range(2):
         build('#if __has_include("later.h")\n#endif')
     assert len(children) == 2
+
+
+def test_a_waiting_child_builds_what_a_new_one_would(empty_cache):
+    compiler.unload()
+    first = build(TOUR, "build")
+    (child,) = process._idle
+    with pytest.raises(BuildError):
+        build("oops")
+    assert build(TOUR + "\n", "build") == first
+    assert process._idle == [child]
+    compiler.unload()
+    assert child.process.returncode is not None
+
+
+def test_a_waiting_child_that_has_left_is_replaced(empty_cache):
+    build("kernel void first() {}")
+    for child in process._idle:
+        child.process.kill()
+    assert kind(build("kernel void second() {}")) is BinaryType.COMPILED_OBJECT
+
+
+def test_includes_follow_the_working_directory(tmp_path, monkeypatch):
+    for name in "one", "two":
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        Path("value.h").write_text(f"#warning {name}\n#define VALUE 1")
+        assert f"warning: {name}" in build(USES_VALUE).log
+
+
+def test_control_flow_may_nest_deeper_than_pythons_own_limit():
+    steps = "".join(f"if (x[{i + 1}] == {i}) return;" for i in range(400))
+    output = build(f"kernel void k(global int *x) {{ {steps} *x = 1; }}", "build")
+    assert kind(output) is BinaryType.EXECUTABLE
 
 
 def test_the_size_limit():

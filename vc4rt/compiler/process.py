@@ -1,10 +1,16 @@
-"""Run a job in a child process, which can be stopped, holds no GIL of ours and may even crash."""
+"""Run a job in a child process, which can be stopped, holds no GIL of ours and may even crash.
+
+Starting the child takes longer than a small build, so it stays a few seconds for the next job.
+"""
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import os
 import pickle
 import re
+import selectors
 import signal
 import subprocess
 import sys
@@ -14,63 +20,125 @@ import time
 from pathlib import Path
 
 from vc4rt.compiler.diagnostics import ProgramError
-from vc4rt.compiler.job import Job, Result
+from vc4rt.compiler.job import Job, Language, Result
 from vc4rt.errors import BuildError
 
 MAX_SECONDS = 300.0
 MAX_MEMORY_BYTES = 2 << 30
 
-_WORKER = Path(__file__).with_name("worker.py")
-_POLL_SECONDS = 0.004
+_SCRIPT = Path(__file__).with_name("child.py")
+_POLL_SECONDS = 0.02
 _OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|bad_alloc")
 _turns = threading.Semaphore(max(4, os.cpu_count() or 1))  # a flood of builds waits in line
+_idle: list[_Child] = []
 
 
 class CrashError(ProgramError):
     """The child ended without an answer."""
 
 
+class _Child:
+    def __init__(self, scratch: Path) -> None:
+        self.directory = _working_directory()
+        # We keep both ends, since writing to a child that has left would kill a C host.
+        self._requests = os.pipe()
+        try:
+            with open(scratch / "output", "wb") as output:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-S", "-P", _SCRIPT],
+                    stdin=self._requests[0],
+                    stdout=subprocess.PIPE,
+                    stderr=output,
+                    # A fixed seed makes builds repeatable, whatever order a pass takes a set in.
+                    env={**os.environ, "PYTHONHASHSEED": "0"},
+                    process_group=0,
+                )
+        except OSError:
+            self._close_requests()
+            raise
+
+    def answers(self, scratch: Path, cancelled: threading.Event) -> bool:
+        """Hand over the job in this directory. Unless the child answers it, stop the child."""
+        assert self.process.stdout
+        deadline, answered = time.monotonic() + MAX_SECONDS, False
+        try:
+            os.write(self._requests[1], pickle.dumps(str(scratch)))
+            with selectors.PollSelector() as selector:
+                selector.register(self.process.stdout, selectors.EVENT_READ)
+                while not selector.select(_POLL_SECONDS):
+                    _check_cancelled(cancelled)
+                    if time.monotonic() > deadline:
+                        limit = f"{MAX_SECONDS:g} s"
+                        raise ProgramError(f"error: the build passed its time limit of {limit}")
+            answered = bool(self.process.stdout.read(1))
+        finally:
+            if not answered:
+                self.stop()
+        return answered
+
+    def stop(self) -> None:
+        with self.process:
+            if self.process.poll() is None:  # after a fork it is not our child, and seems ended
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
+        self._close_requests()
+
+    def _close_requests(self) -> None:
+        for end in self._requests:
+            os.close(end)
+
+
 def run_in_child(job: Job, cancelled: threading.Event) -> Result:
-    while not _turns.acquire(timeout=10 * _POLL_SECONDS):
+    while not _turns.acquire(timeout=_POLL_SECONDS):
         _check_cancelled(cancelled)
     try:
         with tempfile.TemporaryDirectory(prefix="vc4rt-", ignore_cleanup_errors=True) as scratch:
-            status = _wait(_start(job, Path(scratch)), cancelled)
-            return _answer(Path(scratch), status)
+            return _run(job, Path(scratch), cancelled)
     except OSError as error:
         raise ProgramError(f"error: the compiler could not run: {error}") from error
     finally:
         _turns.release()
 
 
-def _start(job: Job, scratch: Path) -> subprocess.Popen[bytes]:
+def unload() -> None:
+    """End the children that wait for another job."""
+    while child := _take_idle():
+        child.stop()
+
+
+def _run(job: Job, scratch: Path, cancelled: threading.Event) -> Result:
     settings = (os.getpid(), list(filter(None, sys.path)), MAX_SECONDS, MAX_MEMORY_BYTES)
     (scratch / "job").write_bytes(pickle.dumps(settings) + pickle.dumps(job))
-    with open(scratch / "job", "rb") as request, open(scratch / "output", "wb") as output:
-        return subprocess.Popen(
-            [sys.executable, "-S", "-P", _WORKER],
-            stdin=request,
-            stdout=output,
-            stderr=output,
-            # A fixed hash seed makes builds repeatable, whatever order a pass takes a set in.
-            env={**os.environ, "TMPDIR": str(scratch), "PYTHONHASHSEED": "0"},
-            start_new_session=True,
-        )
+    child = _take_idle()
+    if child and child.directory != _working_directory():
+        child.stop()
+        child = None
+    if not (child and child.answers(scratch, cancelled)):  # it may have tired of waiting
+        child = _Child(scratch)
+        if not child.answers(scratch, cancelled):
+            raise _crash(scratch, child.process.returncode)
+    if all(unit.language is Language.OPENCL_C for unit in job.units):
+        _idle.append(child)
+    else:
+        child.stop()  # damaged IR can leave LLVM's memory damaged too
+    answer: Result | tuple[int, str, str] = pickle.loads((scratch / "answer").read_bytes())
+    if isinstance(answer, Result):
+        return answer
+    raise BuildError(*answer)
 
 
-def _wait(child: subprocess.Popen[bytes], cancelled: threading.Event) -> int:
-    deadline = time.monotonic() + MAX_SECONDS
-    try:
-        while child.poll() is None:
-            _check_cancelled(cancelled)
-            if time.monotonic() > deadline:
-                raise ProgramError(f"error: the build passed its time limit of {MAX_SECONDS:g} s")
-            time.sleep(_POLL_SECONDS)
-    finally:
-        if child.poll() is None:
-            os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
-    return child.returncode
+def _take_idle() -> _Child | None:
+    with contextlib.suppress(IndexError):
+        return _idle.pop()
+    return None
+
+
+def _working_directory() -> object:
+    """Identify the directory in which relative includes are found, even if it has lost its name."""
+    with contextlib.suppress(OSError):
+        status = os.stat(".")
+        return status.st_dev, status.st_ino
+    return None
 
 
 def _check_cancelled(cancelled: threading.Event) -> None:
@@ -78,15 +146,14 @@ def _check_cancelled(cancelled: threading.Event) -> None:
         raise ProgramError("error: the build was cancelled")
 
 
-def _answer(scratch: Path, status: int) -> Result:
-    if status == 0 and (scratch / "answer").exists():
-        answer: Result | tuple[int, str, str] = pickle.loads((scratch / "answer").read_bytes())
-        if isinstance(answer, Result):
-            return answer
-        raise BuildError(*answer)
+def _crash(scratch: Path, status: int) -> CrashError:
     output = (scratch / "output").read_bytes()[-8192:].decode(errors="replace").strip()
     if _OUT_OF_MEMORY.search(output):
         limit = MAX_MEMORY_BYTES >> 20
-        raise CrashError(f"error: the build passed its memory limit of {limit} MiB")
-    cause = signal.strsignal(-status) if status < 0 else output.rpartition("\n")[2]
-    raise CrashError(f"error: the compiler stopped unexpectedly: {cause}\n{output}")
+        return CrashError(f"error: the build passed its memory limit of {limit} MiB")
+    cause = output.rpartition("\n")[2] or (signal.strsignal(-status) if status < 0 else status)
+    return CrashError(f"error: the compiler stopped unexpectedly: {cause}\n{output}")
+
+
+atexit.register(unload)
+os.register_at_fork(after_in_child=unload)
