@@ -1,6 +1,6 @@
 """An HTTP service that filters images on one shared GPU, under trio or under asyncio.
 
-pip install starlette hypercorn prometheus-client pillow
+pip install 'starlette>=1.11' hypercorn prometheus-client pillow
 hypercorn examples/service:app --worker-class trio      # or asyncio
 curl --data-binary @photo.jpg -o edges.png localhost:8000/filters/edges
 curl localhost:8000/metrics

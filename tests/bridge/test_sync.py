@@ -165,6 +165,19 @@ def test_a_failed_callback_is_raised_at_the_close(backend):
     assert backend.device.closed
 
 
+def test_a_stuck_callback_holds_up_neither_the_close_nor_the_others(backend):
+    heard, unstuck = SimpleQueue(), threading.Event()
+    with sync.open_context(backend) as ctx:
+        event = ctx.create_queue().enqueue_marker()
+        event.add_callback(lambda *_: unstuck.wait())
+        for number in range(3):
+            event.add_callback(lambda *_, number=number: heard.put(number))
+    try:
+        assert [heard.get(timeout=PATIENCE) for _ in range(3)] == [0, 1, 2]
+    finally:
+        unstuck.set()
+
+
 def test_an_async_callback_is_refused(queue):
     async def callback(event, status):
         pass

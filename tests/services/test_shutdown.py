@@ -20,8 +20,9 @@ ENDINGS = {
 
 @contextmanager
 def busy(flavour, activity):
+    program = Path(__file__).with_name("busy.py")
     with subprocess.Popen(
-        [sys.executable, Path(__file__).with_name("busy.py"), flavour, activity],
+        [sys.executable, "-Wignore:This process", program, flavour, activity],  # of a threaded fork
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 import vc4rt
+import vc4rt.context  # so that a checker knows its decorated functions before it reads this file
+import vc4rt.queue
 from vc4rt.checks import Array
 from vc4rt.constants import MemFlags, Status
 

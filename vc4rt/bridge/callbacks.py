@@ -1,0 +1,86 @@
+"""Calls from the trio thread to users' functions, on worker threads where they may block."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+from collections import deque
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Generic, TypeVar, TypeVarTuple
+
+import outcome
+import trio
+
+from vc4rt.bridge.thread import send
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+_line: deque[_Callback[Any]] = deque()  # the first has the turn; only the trio thread looks here
+_running: contextvars.ContextVar[_Callback[Any]] = contextvars.ContextVar("callback")
+os.register_at_fork(after_in_child=_line.clear)
+
+
+def call_back(function: Callable[[*Ts], T], /, *args: *Ts) -> Awaitable[T]:
+    """Call it once, in its turn, even if the wait for its result is cancelled.
+
+    Callbacks take turns in the order given. One that waits in `run` gives up its turn, as an async
+    callback does under trio.
+    """
+    _line.append(callback := _Callback(partial(function, *args)))
+    if len(_line) == 1:
+        callback.start()
+    return callback.result()
+
+
+def give_up_turn() -> None:
+    """If these context variables are a callback's, let the next one start."""
+    if callback := _running.get(None):
+        callback.step_aside()
+
+
+class _Callback(Generic[T]):
+    def __init__(self, function: Callable[[], T]) -> None:
+        self._function = function
+        self._variables = contextvars.copy_context()
+        self._outcomes: list[outcome.Outcome[T]] = []
+        self._ended = trio.Event()
+
+    def start(self) -> None:
+        work = partial(self._variables.run, self._call)
+        del self._variables
+        try:
+            trio.lowlevel.start_thread_soon(work, self._deliver, "vc4rt-callback")
+        except RuntimeError as error:  # the system has no thread to spare
+            self._deliver(outcome.Error(error))
+
+    def step_aside(self) -> None:
+        if _line and _line[0] is self:
+            _line.popleft()
+            if _line:
+                _line[0].start()
+
+    async def result(self) -> T:
+        try:
+            await self._ended.wait()
+        except trio.Cancelled:
+            if _line and _line[0] is self:  # it is stuck, and must not hold up the others
+                send(self.step_aside)  # later, or the next, cancelled with it, would seem stuck too
+            raise
+        return self._outcomes.pop().unwrap()
+
+    def _call(self) -> T:
+        _running.set(self)
+        try:
+            return self._function()
+        finally:
+            del self._function  # copies of the variables may outlive it, and its handles must not
+
+    def _deliver(self, result: outcome.Outcome[T]) -> None:
+        send(self._end, result)
+
+    def _end(self, result: outcome.Outcome[T]) -> None:
+        self._outcomes.append(result)
+        self._ended.set()
+        self.step_aside()
