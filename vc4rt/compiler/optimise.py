@@ -25,11 +25,20 @@ def optimise(module: llvm.ModuleRef, kernels: Container[str]) -> str:
     _inline(module, kernels)
     text = _simplified(module)
     if " = alloca " in text and (marked := with_array_loops_marked(Listing(text))):
-        unrolled = _simplified(llvm.parse_assembly(marked))
+        other = llvm.parse_assembly(marked)
+        unrolled = _simplified(other)
         freed = text.count(" = alloca ") - unrolled.count(" = alloca ")
         if freed > 0 and unrolled.count("\n  ") - text.count("\n  ") < freed * _ARRAY_WORTH:
-            return unrolled
-    return text
+            module = other
+    return _strength_reduced(module)
+
+
+def _strength_reduced(module: llvm.ModuleRef) -> str:
+    """Step addresses through loops by adding, since a QPU has no 32-bit multiply."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_loop_strength_reduce_pass()
+    passes.run(module, _pass_builder())
+    return str(module)
 
 
 def _simplified(module: llvm.ModuleRef) -> str:
