@@ -49,8 +49,7 @@ class _Child:
                     stdin=self._requests[0],
                     stdout=subprocess.PIPE,
                     stderr=output,
-                    # A fixed seed makes builds repeatable, whatever order a pass takes a set in.
-                    env={**os.environ, "PYTHONHASHSEED": "0"},
+                    env=_environment(),
                     process_group=0,
                 )
         except OSError:
@@ -131,6 +130,12 @@ def _take_idle() -> _Child | None:
     with contextlib.suppress(IndexError):
         return _idle.pop()
     return None
+
+
+def _environment() -> dict[str, str]:
+    ignored = "PYTHON" if sys.flags.ignore_environment else ()  # as in a C host
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
+    return kept | {"PYTHONHASHSEED": "0"}  # the same code, whatever order a pass takes a set in
 
 
 def _working_directory() -> object:
