@@ -47,6 +47,7 @@ class Slot:
         self._code, self._width = dtypes.parse(base) or ("", 0)
         padding = parameter.size - struct.calcsize(f"<{self._code}") * self._width
         self._pack = struct.Struct(f"<{self._code * self._width}{max(padding, 0)}x").pack
+        self._numpy_type = np.dtype(f"<{self._code}").type if self._width == 1 else None
         # SPIR-V's integers have no sign, so they take the unsigned range too.
         self._signless = parameter.type_name.startswith("signless ")
         self.convert = {
@@ -86,6 +87,8 @@ class Slot:
     def _by_value(self, value: Any, session: Session) -> Value:
         if self._width == 1 and type(value) in (int, float):
             return self._packed([value])
+        if type(value) is self._numpy_type:
+            return bytes(memoryview(value))
         if isinstance(value, bytes | bytearray | memoryview):
             return self._raw(bytes(value))
         if isinstance(value, np.ndarray | np.generic):

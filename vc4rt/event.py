@@ -44,6 +44,7 @@ class Event(Resource):
     _command: Command | None = None
     _held: Sequence[Resource] = ()  # what its command uses
     _observed: CommandInfo | None = None
+    _logged = False
     _array: Array | None = None
     _undo: Callable[[], None] | None = None  # called if its command fails
 
@@ -182,6 +183,8 @@ class Event(Resource):
         self.cancel()
         with trio.CancelScope(shield=True):
             await self._reach(Status.COMPLETE)
+        if self._session.watches_waits:
+            self._session.waited(event=self.id)
 
     async def _let_go_after(self, rest: Awaitable[object]) -> None:
         try:
@@ -218,7 +221,7 @@ class Event(Resource):
             session.completed += 1
         else:
             self._report_failure(error)
-        if log.enabled():
+        if self._logged:
             log.debug("command_ended", **self._log_fields(), status=int(self.status))
         if self._observed:
             outcome = Outcome(error, self._times(), command.counters)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from operator import call
 from typing import TYPE_CHECKING, Any
 
 from vc4rt import checks, queries
@@ -11,7 +13,8 @@ from vc4rt.arguments import Slot, Value
 from vc4rt.buffer import Buffer
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import BuiltProgram, KernelLaunch
-from vc4rt.qpu.signature import Signature
+from vc4rt.plugins.observations import Access
+from vc4rt.qpu.signature import AddressSpace, Signature
 from vc4rt.resource import Resource
 
 if TYPE_CHECKING:
@@ -37,6 +40,7 @@ class Kernel(Resource):
         self.name = signature.name
         self._built = built
         self._slots = slots
+        self._converters = [slot.convert for slot in slots]
         self._values: dict[int, Value] = {}
         limit: int = program._session.limits["MAX_WORK_GROUP_SIZE"]
         self.max_work_group_size = min(signature.max_work_group_size, limit)
@@ -93,15 +97,14 @@ class Kernel(Resource):
         return self._slots[index]
 
     def _convert(self, values: Sequence[Any]) -> list[Value]:
-        if not isinstance(values, tuple | list):
+        if not isinstance(values, (tuple, list)):
             message = f"args must be a tuple or a list, not {type(values).__name__}"
             raise Error(ErrorCode.INVALID_KERNEL_ARGS, message)
         if len(values) != len(self._slots):
             names = ", ".join(slot.parameter.name for slot in self._slots)
             message = f"{self} takes {len(self._slots)} arguments ({names}), not {len(values)}"
             raise Error(ErrorCode.INVALID_KERNEL_ARGS, message)
-        session = self._session
-        return [slot.convert(v, session) for slot, v in zip(self._slots, values, strict=True)]
+        return list(map(call, self._converters, values, repeat(self._session)))
 
     def _arguments(self, args: Sequence[Any] | None) -> list[Value]:
         """The arguments of one launch: those given, or else those that were set."""
@@ -116,7 +119,8 @@ class Kernel(Resource):
 
     def _launch(
         self, values: list[Value], global_size: Sizes, local: Sizes | None, offset: Sizes | None
-    ) -> KernelLaunch:
+    ) -> tuple[KernelLaunch, list[Resource]]:
+        """Check a launch, and return it with the objects that it must hold."""
         limits = self._session.limits
         sizes = _sizes(global_size, "global_size", 1, ErrorCode.INVALID_GLOBAL_WORK_SIZE)
         if not 1 <= len(sizes) <= 3:
@@ -137,17 +141,27 @@ class Kernel(Resource):
         group = self._group(local, sizes)
         local_bytes = self.signature.local_bytes
         arguments: list[Any] = []
+        held: list[Resource] = [self]
         for value in values:
-            if type(value) is int:
-                local_bytes += value
-            arguments.append(value._span if type(value) is Buffer else value)
+            if type(value) is Buffer:
+                held.append(value)
+                arguments.append(value._span)
+            else:
+                local_bytes += value if type(value) is int else 0
+                arguments.append(value)
         if local_bytes > limits["LOCAL_MEM_SIZE"]:
             raise Error(
                 ErrorCode.OUT_OF_RESOURCES,
                 f"{self} needs {local_bytes} bytes of local memory, "
                 f"and the device has {limits['LOCAL_MEM_SIZE']}",
             )
-        return KernelLaunch(self._built, self.name, tuple(arguments), sizes, group, offsets)
+        return KernelLaunch(self._built, self.name, tuple(arguments), sizes, group, offsets), held
+
+    def _accesses(self, values: list[Value]) -> Iterator[Access]:
+        for value, parameter in zip(values, self.signature.parameters, strict=True):
+            writes = parameter.writes and parameter.space != AddressSpace.CONSTANT
+            if isinstance(value, Buffer) and (parameter.reads or writes):
+                yield value._access(None, reads=parameter.reads, writes=writes)
 
     def _group(self, local: Sizes | None, sizes: tuple[int, ...]) -> tuple[int, ...] | None:
         invalid = ErrorCode.INVALID_WORK_GROUP_SIZE
@@ -155,8 +169,10 @@ class Kernel(Resource):
         if group is not None:
             _same_dimensions(group, "local_size", sizes)
         required = self.signature.required_work_group_size
-        if required and (group is None or (*group, 1, 1)[:3] != tuple(required)):
-            raise Error(invalid, f"local_size is {group}, and {self} requires {required}")
+        if required:
+            group = group or required[: len(sizes)]
+            if (*group, 1, 1)[:3] != required:
+                raise Error(invalid, f"local_size is {group}, and {self} requires {required}")
         if group is None:
             return None
         if math.prod(group) > self.max_work_group_size:
@@ -176,6 +192,8 @@ class Kernel(Resource):
 
 
 def _sizes(value: Any, name: str, least: int, code: int) -> tuple[int, ...]:
+    if type(value) is int and value >= least:
+        return (value,)
     try:
         sizes = tuple(value)
     except TypeError:

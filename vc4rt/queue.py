@@ -7,8 +7,9 @@ room in the queue and for the end, and cancelling one cancels its command.
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,8 @@ from vc4rt.constants import CommandType, MapFlags, MigrationFlags, Status
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.event import Event
 from vc4rt.kernel import Kernel, Sizes
-from vc4rt.plugins.contracts import CodeLaunch, Job
-from vc4rt.plugins.observations import Access, Box
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.plugins.contracts import CodeLaunch
+from vc4rt.plugins.observations import Box
 from vc4rt.submission import BaseQueue, WaitList
 from vc4rt.unsupported import refusal
 
@@ -57,8 +57,9 @@ class Queue(BaseQueue):
     ) -> Event:
         """Launch a kernel, wait for it and return its event."""
         await self._room()
-        sizes = (global_size, local_size, global_offset)
-        event = self._launch(_KERNEL, kernel, args, *sizes, wait_for, timeout)
+        event = self._launch(
+            _KERNEL, kernel, args, global_size, local_size, global_offset, wait_for, timeout
+        )
         await self._complete(event)
         return event
 
@@ -136,8 +137,9 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Launch a kernel with these arguments, or else with those of `Kernel.set_arg`."""
-        sizes = (global_size, local_size, global_offset)
-        return self._launch(_KERNEL, kernel, args, *sizes, wait_for, timeout)
+        return self._launch(
+            _KERNEL, kernel, args, global_size, local_size, global_offset, wait_for, timeout
+        )
 
     def enqueue_task(
         self,
@@ -430,20 +432,9 @@ class Queue(BaseQueue):
         self._check()
         session = self._session
         values = Kernel._checked(kernel, "kernel", session)._arguments(args)
-        launch = kernel._launch(values, global_size, local_size, global_offset)
-
-        def start() -> Job:
-            job: Job = session.hook.vc4rt_launch(device=session.opened, launch=launch)
-            return job
-
-        def accesses() -> Iterator[Access]:
-            for value, p in zip(values, kernel.signature.parameters, strict=True):
-                writes = p.writes and p.space != AddressSpace.CONSTANT
-                if isinstance(value, Buffer) and (p.reads or writes):
-                    yield value._access(None, reads=p.reads, writes=writes)
-
-        held = [kernel, *[value for value in values if isinstance(value, Buffer)]]
-        return self._submit(type, start, held, accesses, wait_for, timeout, kernel=kernel.name)
+        launch, held = kernel._launch(values, global_size, local_size, global_offset)
+        work, accesses = partial(session.launch, launch), partial(kernel._accesses, values)
+        return self._submit(type, work, held, accesses, wait_for, timeout, kernel=kernel.name)
 
     def _copy(
         self,

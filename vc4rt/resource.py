@@ -113,8 +113,8 @@ class Resource:
     @enable_ki_protection
     def _abandon(self, cause: Deletion) -> None:
         if self.reference_count:
+            self._cause = "retained" if cause == "dropped" and self.reference_count > 1 else cause
             self.reference_count = 0
-            self._cause = cause
             self._last_released()
 
     def _delete(self) -> None:

@@ -8,9 +8,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from threading import get_ident
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+import pluggy
 import trio
 
 from vc4rt.actors.system import System
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from vc4rt.device import Device
     from vc4rt.resource import Resource
 
+_Launcher = Callable[[contracts.KernelLaunch], contracts.Job]
 _open: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
@@ -38,6 +41,7 @@ class Session:
         self.profile = device._profile
         self.limits: dict[str, Any] = device._answers
         self.opened = opened
+        self.launch = _launcher(hook.vc4rt_launch, opened)
         self.on_error = on_error
         self.ids = itertools.count(1)
         self.objects: dict[int, tuple[str, weakref.ref[Resource]]] = {}
@@ -103,6 +107,16 @@ class Session:
         self, *, event: int | None = None, queue: int | None = None, before: int = 0
     ) -> None:
         self.system.notify(self.hook.vc4rt_waited, event=event, queue=queue, before=before)
+
+
+def _launcher(hook: pluggy.HookCaller, device: contracts.Device) -> _Launcher:
+    """Call a lone plain implementation directly: pluggy's loop is a tenth of a tiny launch."""
+    match hook.get_hookimpls():
+        case [only] if only.argnames == ("device", "launch") and not (
+            only.wrapper or only.hookwrapper
+        ):
+            return cast(_Launcher, partial(only.function, device))
+    return lambda launch: hook(device=device, launch=launch)
 
 
 def _implemented(*hooks: Any) -> bool:

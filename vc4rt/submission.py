@@ -127,6 +127,7 @@ class BaseQueue(Resource):
             )
             system.notify(session.hook.vc4rt_command_enqueued, command=event._observed)
         if log.enabled():
+            event._logged = True
             log.debug("command_enqueued", **event._log_fields())
         if system.scheduler.strict_flush:
             self._unflushed.append(Enqueue(command))

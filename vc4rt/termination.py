@@ -38,7 +38,7 @@ async def sigterm_deferred() -> AsyncIterator[None]:
         if not _blocks:
             _restore_default()
             if _received.is_set():
-                _terminate()
+                terminate()
     if scope.cancelled_caught:  # what follows the block must not take its work for done
         await trio.sleep_forever()
 
@@ -46,16 +46,17 @@ async def sigterm_deferred() -> AsyncIterator[None]:
 def _receive(*_: object) -> None:
     _restore_default()
     if not _blocks:
-        _terminate()
+        terminate()
     _received.set()
     for scope, token in _blocks.items():
         token.run_sync_soon(scope.cancel)
-    timer = threading.Timer(_GRACE_SECONDS, _terminate)
+    timer = threading.Timer(_GRACE_SECONDS, terminate)
     timer.daemon = True
     timer.start()
 
 
-def _terminate() -> None:
+def terminate() -> None:
+    """End the process by SIGTERM, which must have its default action again."""
     signal.raise_signal(signal.SIGTERM)
     os._exit(128 + signal.SIGTERM)  # a container's first process is deaf to the default action
 

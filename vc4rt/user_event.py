@@ -77,6 +77,6 @@ class UserEvent(Event):
     def _last_released(self) -> None:
         if not self._set and not self._actor.done:
             log.warning("user_event_abandoned", context=self._session.system.id, event_id=self.id)
-            message = f"{self} was {self._cause} before it was set"
-            self._stop(Error(ErrorCode.INVALID_EVENT, message))
+            how = "released" if self._cause == "released" else "dropped"
+            self._stop(Error(ErrorCode.INVALID_EVENT, f"{self} was {how} before it was set"))
         super()._last_released()

@@ -189,6 +189,8 @@ INVALID_GLOBAL_OFFSET | 4294967295 | queue.run(nothing, (), 2, global_offset=(1 
 INVALID_WORK_GROUP_SIZE | does not divide | queue.run(nothing, (), 10, 3)
 INVALID_WORK_GROUP_SIZE | limit of 256 | queue.run(nothing, (), (32, 32), (32, 16))
 INVALID_WORK_GROUP_SIZE | requires | queue.run(kernel("fixed"), (), (8, 8), (2, 4))
+INVALID_WORK_GROUP_SIZE | requires | queue.run(kernel("fixed"), (), 8)
+INVALID_WORK_GROUP_SIZE | does not divide | queue.run(kernel("fixed"), (), (6, 2))
 INVALID_WORK_GROUP_SIZE | requires | queue.enqueue_task(kernel("fixed"))
 INVALID_WORK_ITEM_SIZE | 256, 256, 16 | queue.run(nothing, (), (1, 1, 32), (1, 1, 32))
 OUT_OF_RESOURCES | 1100 bytes of local | queue.run(mixed, (*values, Local(1000), None), 1)

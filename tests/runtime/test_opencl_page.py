@@ -1,6 +1,7 @@
 """docs/opencl.md, the implementation and Khronos's headers agree."""
 
 import re
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
@@ -69,10 +70,6 @@ def test_the_queries_have_the_headers_numbers(constants):
     for name, number in constants.items():
         names.setdefault(number, []).append(name)
     tables = [table for table in vars(queries).values() if isinstance(table, queries.Table)]
-    wrong = [
-        query
-        for table in tables
-        for query in table
-        if not any(name.endswith(f"_{query.name}") for name in names.get(query.number, ()))
-    ]
-    assert [query.name for query in wrong] == []
+    for query in chain(*tables):
+        if query.number in names or query not in queries.DEVICE_EXTENSIONS:  # they lack a few
+            assert any(name.endswith(f"_{query.name}") for name in names[query.number]), query

@@ -119,11 +119,12 @@ async def test_live_objects_say_where_they_were_made(logged):
         buffer.retain()
         ctx.create_queue().release()
         ctx.create_queue()
+        ctx.create_queue().retain()
         assert ctx.live_objects() == platform.live_objects()
         assert [live.type for live in ctx.live_objects()] == ["cl_context", "cl_mem"]
         assert str(ctx.live_objects()[1]) == f"cl_mem 2 (count 2), made at {__file__}:{line}"
     assert platform.live_objects() == []
-    assert [entry["origin"] for entry in logged("object_leaked")] == [f"{__file__}:{line}"]
+    assert [entry["type"] for entry in logged("object_leaked")] == ["cl_command_queue", "cl_mem"]
 
 
 async def test_a_trace_has_a_track_for_each_queue_and_arrows(autojump_clock, tmp_path):

@@ -126,7 +126,7 @@ async def test_scalars_vectors_and_structs_go_by_value(ctx, program, queue):
     out = await ctx.create_buffer(32, dtype=np.float32)
     for vectors in [((0, 0, 4), [0, 5]), (np.array((0, 0, 4), vc4rt.dtype("float3")), b"\0\5")]:
         queue.enqueue_fill(out, 0)
-        args = (out, np.int64(-1), 255 << 24, -3 << 32, *vectors, body)
+        args = (out, np.int64(-1), np.uint32(255 << 24), -3 << 32, *vectors, body)
         queue.enqueue_task(program.kernel("unpack"), args)
         assert (await queue.read(out)).tolist() == [-1, 255, -3, 4, 5, -6, 7.5, 8]
 
@@ -135,7 +135,7 @@ async def test_offsets_local_memory_and_sub_buffers(ctx, program, queue, x):
     grid = await ctx.create_buffer(np.zeros((32, 2), np.int32))
     await queue.run(program.kernel("place"), (grid,), (2, 32), global_offset=(5, 1))
     rows, factor = grid.create_sub_buffer(128, 16), await ctx.create_buffer(np.int32([-1]))
-    await queue.run(program.kernel("reverse"), (rows, x, Local(16), factor), 4, 4)
+    await queue.run(program.kernel("reverse"), (rows, x, Local(16), factor), 4)  # as it requires
     assert (await queue.read(x)).tolist() == [-1806, -1805, -1706, -1705]
 
 

@@ -13,21 +13,22 @@ from vc4rt.errors import Error
 if TYPE_CHECKING:
     from vc4rt.actors.system import System
 
-_COMPLETE = Status.COMPLETE
+_QUEUED, _COMPLETE = Status.QUEUED, Status.COMPLETE
 
 
 class EventActor(Actor):
     """Anyone may read `reached`, `error` and `done`. Once `done`, they never change."""
 
-    __slots__ = ("_subscribers", "error", "on_end", "reached")
+    __slots__ = ("_subscribers", "_watched", "error", "on_end", "reached")
     kind = "event"
 
     def __init__(self, system: System, id: int, queue: Party | None) -> None:
         Actor.__init__(self, system, id)
-        self.reached = Status.QUEUED if queue else Status.SUBMITTED
+        self.reached = _QUEUED if queue else Status.SUBMITTED
         self.error: Error | None = None
         self.on_end: Callable[[], None] | None = None  # runs before any subscriber hears
         self._subscribers: dict[Party, Status] = {queue: _COMPLETE} if queue else {}
+        self._watched = False  # someone has asked for an earlier status than COMPLETE
         system.unfinished[id] = self
 
     async def wait_for(self, status: Status) -> None:
@@ -41,6 +42,13 @@ class EventActor(Actor):
             system.send(HOST, self, Unsubscribe(waiter))
             raise
 
+    def deliver(self, message: Message) -> None:
+        if type(message) is Subscribe and message.status is _COMPLETE and not self.done:
+            # It needs no answer before the `End`, which will wake the task to read both.
+            self._messages.append(message)
+        else:
+            Actor.deliver(self, message)
+
     def receive(self, message: Message) -> None:
         if type(message) is End:
             if not self.done:
@@ -53,12 +61,13 @@ class EventActor(Actor):
                 self._announce(message.subscriber, message.status)
             else:
                 self._subscribers[message.subscriber] = message.status
+                self._watched |= message.status is not _COMPLETE
         elif type(message) is Unsubscribe:
             self._subscribers.pop(message.subscriber, None)
 
     def _advance(self, status: Status) -> None:
         self.reached = status
-        if any(self._subscribers.values()):  # someone waits for an earlier status than COMPLETE
+        if self._watched:
             for subscriber, wanted in self._in_order():
                 if wanted >= status:
                     del self._subscribers[subscriber]
@@ -74,17 +83,16 @@ class EventActor(Actor):
             if on_end:
                 on_end()
         finally:
-            for subscriber, wanted in self._in_order():
+            for subscriber, wanted in (
+                self._in_order() if self._watched else self._subscribers.items()
+            ):
                 self._announce(subscriber, wanted)
             self._subscribers.clear()
             self._system.event_ended(self)
 
     def _in_order(self) -> list[tuple[Party, Status]]:
         """By status, and then as they subscribed."""
-        subscribers = list(self._subscribers.items())
-        if any(self._subscribers.values()):
-            subscribers.sort(key=lambda item: -item[1])
-        return subscribers
+        return sorted(self._subscribers.items(), key=lambda item: -item[1])
 
     def _announce(self, subscriber: Party, wanted: Status) -> None:
         status = self.error.code if self.error else wanted

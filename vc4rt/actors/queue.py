@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import OrderedDict, deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -195,7 +196,7 @@ class QueueActor(Actor):
 
     def _release_gatherers(self) -> None:
         """Let go the markers, barriers and `finish` calls that nothing earlier holds any more."""
-        oldest = next(iter(self._pending), float("inf"))
+        oldest = next(iter(self._pending), math.inf)
         while self._gatherers and self._gatherers[0].command.event.id <= oldest:
             entry = self._gatherers.popleft()
             for earlier in self._failed:

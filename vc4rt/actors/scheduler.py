@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
+from time import perf_counter_ns
 from typing import TypeVar
 
 import trio
@@ -30,7 +30,7 @@ class Scheduler:
 
     def now(self) -> int:
         """The device's clock, in nanoseconds: for profiling, utilisation and heat."""
-        return time.perf_counter_ns()
+        return perf_counter_ns()
 
     async def offload(self, function: Callable[[], T]) -> T:
         """Run something that blocks to its end. Busy threads elsewhere never delay it."""

@@ -111,7 +111,7 @@ class BuiltProgram(Protocol):
 Argument = bytes | Span | int | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which would triple the cost of making one
 class KernelLaunch:
     """The sizes and the offset have one entry for each dimension."""
 

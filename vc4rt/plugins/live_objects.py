@@ -32,5 +32,6 @@ class LiveObjects:
     @hookimpl
     def vc4rt_object_deleted(self, info: ObjectInfo, cause: Deletion) -> None:
         del self._live[info]
-        if cause == "closed" and info.type not in ("cl_context", "cl_event"):
+        left_open = cause == "closed" and info.type not in ("cl_context", "cl_event")
+        if left_open or cause == "retained":
             log.warning("object_leaked", type=info.type, id=info.id, origin=str(info.origin))

@@ -18,8 +18,9 @@ from vc4rt.constants import CommandType
 from vc4rt.errors import Error
 from vc4rt.plugins.contracts import Bytes, Counters
 
-# The last reference was released, the handle was garbage, or the context closed over it.
-Deletion = Literal["released", "dropped", "closed"]
+# The last reference was released, the handle was garbage, it was garbage with a `retain` that no
+# `release` had matched, or the context closed over it.
+Deletion = Literal["released", "dropped", "retained", "closed"]
 
 
 class Origin(NamedTuple):
