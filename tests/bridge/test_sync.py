@@ -1,7 +1,6 @@
 import contextvars
 import copy
 import inspect
-import os
 import signal
 import threading
 import time
@@ -217,16 +216,17 @@ def test_closing_wakes_a_thread_that_waits(backend):
 def test_ctrl_c_cancels_the_call_and_leaves_the_context_usable(backend, queue, kernel):
     def interrupt():
         until(lambda: backend.device.jobs)
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)  # on this thread, which wakes no wait on the main one
 
-    spin = kernel("spin")
+    spin, began = kernel("spin"), time.monotonic()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Thread(target=interrupt).start()
-            queue.run(spin, [-1], 1)
+            queue.run(spin, [-1], 1, timeout=PATIENCE)
     finally:
         signal.signal(signal.SIGINT, previous)
+    assert time.monotonic() < began + PATIENCE
     assert queue.run(spin, [2], 1).status == Status.COMPLETE
 
 

@@ -18,6 +18,9 @@ from vc4rt.errors import CommandCancelledError, Error, ErrorCode
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
+# A signal that comes just before a wait, or to another thread, does not interrupt it.
+_SIGNAL_SECONDS = 0.1
+
 
 def post(function: Callable[[*Ts], object], /, *args: *Ts) -> None:
     """Have a plain function called on the trio thread, and do not wait. A failure is logged."""
@@ -75,8 +78,8 @@ class _Reply(Generic[T]):
         self._given.release()
 
     def wait(self) -> None:
-        if not self._outcomes:
-            self._given.acquire()
+        while not self._outcomes:
+            self._given.acquire(timeout=_SIGNAL_SECONDS)
 
     def take(self) -> T:
         return self._outcomes.pop().unwrap()
