@@ -3,8 +3,9 @@
 //
 // Each work-item keeps a block of C in registers. Its columns are 16 apart, so the 16 lanes
 // always load and store one whole line. Local memory would only add DMA: the TMU has a cache.
-#define ROWS 8
-#define COLUMNS 4
+// That cache is direct-mapped, so pad A's rows if k is a multiple of 128.
+#define ROWS 16
+#define COLUMNS 2
 
 __kernel void sgemm_tuned(int n, int k,
                           __global const float *restrict a,

@@ -49,9 +49,10 @@ def cast(type_, code):
     return Code(f"(({type_.name})({code.c}))", f"T_{type_.name}.wrap({code.py})")
 
 
-def _quotient(a, b):
-    b = 1 if b in (0, -1) else b
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+def divide(a, b):
+    """Return C's quotient and remainder."""
+    quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    return [quotient, a - quotient * b]
 
 
 def _rotate(a, b, bits):
@@ -59,7 +60,8 @@ def _rotate(a, b, bits):
     return a << b % bits | a >> bits - b % bits
 
 
-ORACLE = {f"T_{type_.name}": type_ for type_ in TYPES} | {"quotient": _quotient, "rotate": _rotate}
+ORACLE = {f"T_{type_.name}": type_ for type_ in TYPES} | {"rotate": _rotate}
+ORACLE["divide"] = lambda a, b: divide(a, 1 if b in (0, -1) else b)
 PRELUDE = "#define SAFE(b) ((b) == 0 || ((b) < 0 && (b) == -1) ? 1 : (b))\n"
 
 # Operands a and b have the result's type t, and w is its wide type. All results are then cast to t.
@@ -75,10 +77,10 @@ _OPERATIONS = [
     ("max({a}, {b})", "max({a}, {b})"),
 ]
 _RARE_OPERATIONS = [
-    ("{a} / SAFE({b})", "quotient({a}, {b})"),
+    ("{a} / SAFE({b})", "divide({a}, {b})[0]"),
     (
         "{a} % SAFE({b})",
-        "(lambda a, b: a - quotient(a, b) * (b if b not in (0, -1) else 1))({a}, {b})",
+        "divide({a}, {b})[1]",
     ),
     ("abs({a})", "abs({a})"),
     ("clz({a})", "{bits} - ({a} % 2**{bits}).bit_length()"),

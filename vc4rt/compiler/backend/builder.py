@@ -132,6 +132,10 @@ class Builder:
             test, other = (b, a) if is_comparison(b) else (a, b)
             if is_comparison(test):
                 return self.select(test, *((other, 0) if op == "and" else (1, other)))
+            if op == "and" and b.op == "select" and b.args[2] is self.false:
+                return self.select(b.args[0], self("and", a, b.args[1]), 0)
+            if op == "and" and b.op == "select" and b.args[1] is self.false:
+                return self.select(b.args[0], 0, self("and", a, b.args[2]))
         if op == "gt" and a is self.false and not b.ones & SIGN:
             return self.false
         return None

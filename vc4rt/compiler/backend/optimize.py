@@ -21,6 +21,7 @@ from vc4rt.compiler.backend.ir import (
 )
 
 _HOISTED_PER_LOOP = 16  # each holds a register for the whole loop
+_REGISTERS = 44  # that values may have, beside those of uniforms, constants and routines
 
 
 def remove_dead_code(body: list[Node]) -> None:
@@ -132,7 +133,8 @@ def _take_invariants(loop: Loop | Batches) -> list[Value]:
             cost[node] = min(1 + sum(cost.get(arg, 0) for arg in node.args), 1000)
 
     wanted = dict.fromkeys(v for n in nodes if n not in cost for v in operands(n) if v in cost)
-    pending = sorted(wanted, key=cost.__getitem__, reverse=True)[:_HOISTED_PER_LOOP]
+    room = max(min(_HOISTED_PER_LOOP, _REGISTERS - _pressure([loop], set())), 0)
+    pending = sorted(wanted, key=cost.__getitem__, reverse=True)[:room]
     moved: set[Node] = set()
     while pending:
         if (value := pending.pop()) in cost and value not in moved:
@@ -142,3 +144,21 @@ def _take_invariants(loop: Loop | Batches) -> list[Value]:
         if not isinstance(node, Value):
             node.body[:] = [inner for inner in node.body if inner not in moved]
     return [value for value in cost if value in moved]
+
+
+def _pressure(body: list[Node], live: set[Value]) -> int:
+    """Estimate the most values that are live at once, going backwards from ``live``."""
+    peak = 0
+    for node in reversed(body):
+        merges = node.merges if isinstance(node, Loop | Guard) else []
+        if isinstance(node, Value):
+            live.discard(node)
+            live.update(arg for arg in node.args if arg.op not in LEAVES)
+        else:
+            live.difference_update(merge.value for merge in merges)
+            live.update(merge.after for merge in merges)
+            peak = max(peak, _pressure(node.body, live))
+            live.difference_update(merge.value for merge in merges)
+            live.update(merge.before for merge in merges)
+        peak = max(peak, len(live))
+    return peak

@@ -40,7 +40,7 @@ def _encoded(item: Bundle | Op, index: int, starts: dict[Label, int]) -> Instruc
 
 
 def _separate(regions: list[Region]) -> None:
-    """Add a nop to each way into a region that has only just written what that starts by reading."""
+    """Add a nop to each way into a region that ends by writing what the region reads first."""
     labelled = {label: region for region in regions for label in region.labels}
     resumed = [after for before, after in pairwise(regions) if before.last.name == "call"]
     for region, following in zip_longest(regions, regions[1:]):

@@ -207,8 +207,11 @@ class Selector:
                 return 3
             return 2 * (value.op not in ir.ALU) if self._uses[value] == 1 else 1
 
+        def made_from(value: Value, other: Value) -> bool:
+            return other.op not in ir.LEAVES and other in value.args
+
         _, yes, no = select.args
-        if yes in no.args or (no not in yes.args and reusable(yes) > reusable(no)):
+        if made_from(no, yes) or (not made_from(yes, no) and reusable(yes) > reusable(no)):
             return yes, no
         return no, yes
 
@@ -230,6 +233,12 @@ class Selector:
         e, carriers = self.e, [Reg() for _ in loop.merges]
         for carrier, merge in zip(carriers, loop.merges, strict=True):
             self._copy(carrier, merge.before)
+        # Past the loop, read the copy and let the original die, so the two can share a register.
+        made_inside = {
+            merge.after: carrier
+            for carrier, merge in zip(carriers, loop.merges, strict=True)
+            if merge.after not in self._regs and merge.after.op not in ir.LEAVES
+        }
         with e.loop() as top:
             self._forget_flags()
             for carrier, merge in zip(carriers, loop.merges, strict=True):
@@ -239,6 +248,7 @@ class Selector:
             for carrier, merge in zip(carriers, loop.merges, strict=True):
                 self._copy(carrier, merge.after)
             e.branch(top, any_lane(cond))
+        self._regs |= made_inside
         self._forget_flags()
 
     def _guard(self, guard: Guard) -> None:
@@ -246,7 +256,7 @@ class Selector:
         outer = {m.before: self._regs[m.before] for m in guard.merges if m.before in self._regs}
         for result, merge in zip(results, guard.merges, strict=True):
             self._copy(result, merge.before)
-        # Reading the copy lets the original die, so that the two can share a register.
+        # As past a loop, reading the copy lets the original die.
         for result, merge in zip(results, guard.merges, strict=True):
             if merge.before in outer:
                 self._regs[merge.before] = result

@@ -111,7 +111,8 @@ class Accesses:
                 self._roots[instruction.name] = roots
 
     def _derive(self, instruction: Instruction) -> Roots:
-        if instruction.opcode not in _DERIVING:
+        from_null = instruction.opcode == "getelementptr" and not instruction.operands[0].value
+        if instruction.opcode not in _DERIVING or from_null:
             return self._anywhere.get(instruction.type.space, frozenset({"?"}))
         pointers = (o for o in instruction.operands if o.type.kind == "pointer")
         return frozenset().union(*map(self.roots, pointers))
