@@ -84,7 +84,7 @@ class FastExecution:
                 return False
         if self._status != _ENDED:
             raise self._error()
-        # The launch that was expected to repeat pays the wait, so its repeats have their full speed.
+        # A launch that is expected to repeat waits here, so that its repeats have their full speed.
         return not self._translating_on_credit or self._program.settle(min(seconds, 3600))
 
     def _run(self, native: Runtime, seconds: float) -> None:

@@ -50,7 +50,7 @@ def in_background(function: Callable[[], T]) -> Future[T]:
             future.set_exception(error)
 
     try:
-        threading.Thread(target=run, name="vc4rt translator").start()
+        threading.Thread(target=run, name="vc4rt translator", daemon=False).start()
     except RuntimeError:  # no more threads are to be had
         run()
     return future

@@ -16,8 +16,7 @@ from vc4rt_qpu_sim.fast.steps import Slot, Step
 
 _NONE = Slot.IMMEDIATES
 _WAITS = ("acquire_mutex", "move_semaphore")
-_WANT_NUMBERS = ("fadd", "fsub", "fmul")
-_GIVE_NUMBERS = (*_WANT_NUMBERS, "itof", "recip", "rsqrt", "exp2", "log2")
+_FLOAT_OPERATIONS = ("fadd", "fsub", "fmul")
 
 
 def source(decoded: Decoded, blocks: Blocks, chosen: list[int]) -> str:
@@ -54,11 +53,12 @@ class _Unit:
         self.variables: set[int] = set()
         self._length = length
         self._chosen = frozenset(chosen)
-        self._numbers: set[int] = set()  # the slots known to hold no NaN
+        self._floats: dict[int, str] = {}  # for a slot, a variable that can stand in as an operand
+        self._float_count = 0
 
     def block(self, start: int, end: int, steps: Iterator[Step]) -> Iterator[str]:
         """A branch's delay slots belong to its block, even if other code jumps into them."""
-        self._numbers.clear()
+        self._floats.clear()
         branch: Step | None = None
         yield f"at{start}:"
         for step in steps:
@@ -90,9 +90,7 @@ class _Unit:
             origin = "q->code_address" if branch.absolute else 0
             offset = f"{branch.n}u + {self._slot(branch.b)}[LANES - 1] - {origin}"
             target = f"branch_target(q, {branch.at}, {offset}, {self._length})"
-        numbers = self._numbers - {step.to for step in link}
         writes = " ".join(map(self._statement, link))
-        self._numbers = numbers
         taken = f"branch_is_taken({branch.cond}, {self._slot(branch.a)})"
         return f"if ((taken = {taken})) {{ target = {target}; {writes} }}"
 
@@ -112,21 +110,21 @@ class _Unit:
         return f"goto at{index};" if index in self._chosen else f"target = {index}; goto leave;"
 
     def _statement(self, step: Step) -> str:
-        call = self._call(step)
-        if step.op in _GIVE_NUMBERS or (step.op == "move" and step.a in self._numbers):
-            self._numbers.add(step.to)
+        if step.op in _FLOAT_OPERATIONS:
+            a, b = (self._floats.get(s, f"as_operand({self._slot(s)})") for s in (step.a, step.b))
+            self._float_count += 1
+            name = self._floats[step.to] = f"f{self._float_count}"
+            return f"fvec {name} = host_{step.op}({a}, {b}); {self._slot(step.to)} = as_result({name});"
+        if step.op == "move" and step.a in self._floats:
+            self._floats[step.to] = self._floats[step.a]
         else:
-            self._numbers.discard(step.to)
+            self._floats.pop(step.to, None)
+        call = self._call(step)
         return f"{call};" if step.to == _NONE else f"{self._slot(step.to)} = {call};"
 
     def _call(self, step: Step) -> str:
-        n = step.n
-        if step.op in _WANT_NUMBERS:
-            # The check for NaN also hides a constant from the C compiler, so of two, one keeps it.
-            a, b = (s in self._numbers or s >= Slot.FLOAT_IMMEDIATES for s in (step.a, step.b))
-            n = (a and min(step.a, step.b) < Slot.FLOAT_IMMEDIATES) | b << 1
         operands = ", ".join(map(self._slot, (step.a, step.b, step.c)))
-        return f"step_{step.op}(q, {step.at}, {n}u, {operands})"
+        return f"step_{step.op}(q, {step.at}, {step.n}u, {operands})"
 
     def _slot(self, slot: int) -> str:
         if slot >= Slot.LANE_NUMBERS:

@@ -14,35 +14,35 @@
 typedef u8 bytes VECTOR(4 * LANES);
 typedef u16 halves VECTOR(2 * LANES);
 
-// The C compiler would fold constant floats with the wrong rounding. It cannot know these values,
-// and every float operand passes through one of them.
-ivec opaque_infinity = INFINITE;
+// The C compiler would fold constant floats with the wrong rounding. It cannot know this value,
+// and every float operand has passed through it.
 vec opaque_zero = 0;
 
+INLINE fvec as_operand(vec v) { return (fvec)(v ^ opaque_zero); }
+
+// A QPU gives no -0. An operand's zero may keep its sign, since that decides no other result.
+INLINE vec as_result(fvec v) { return (vec)(v + (fvec)opaque_zero); }
+
 // Turns a NaN into the infinity of its sign, which is how a QPU's adder and multiplier see it.
-INLINE vec without_nan(vec v) {
-    return MIN((vec)MIN((ivec)v, opaque_infinity), (vec)(SIGN | INFINITE));
+INLINE fvec without_nan(fvec v) {
+    return (fvec)MIN((vec)MIN((ivec)v, (ivec)INFINITE), (vec)(SIGN | INFINITE));
 }
 
-INLINE vec magnitude_of(vec v) { return (vec)MIN((ivec)(v & ~SIGN), opaque_infinity); }
+// The host's answer is right unless it is a NaN. Testing for that, with a branch, keeps the rare
+// case out of the way of the next operation.
+#define FLOAT_OPERATION(name, operator, if_undefined)                \
+    INLINE fvec host_##name(fvec a, fvec b) {                        \
+        fvec result = a operator b;                                  \
+        if (!UNLIKELY(lane_bits(result != result))) return result;   \
+        a = without_nan(a), b = without_nan(b);                      \
+        result = a operator b;                                       \
+        return (fvec)choose(result != result, (vec)(if_undefined), (vec)result); \
+    }
 
-// Only the translator knows which values hold no NaN.
-INLINE vec number(vec v, bool known) { return !INTERPRETER && known ? v : without_nan(v); }
-
-// Turns -0 into +0, and takes from `instead` the lanes that hold a NaN.
-INLINE vec mend(fvec v, vec instead) {
-#ifdef __AVX512F__  // one instruction, whose table has a digit for each class of float
-    return (vec)__builtin_ia32_fixupimmps512_mask((fvec)instead, v, (ivec)0x11111800, 0, ALL_LANES, 4);
-#else
-    return choose(v != v, instead, (vec)v & (vec)(v != 0.0f));
-#endif
-}
-
-INLINE vec only_nonzero(fvec v) { return mend(v, 0); }
-
-// Neither operand is a NaN. Of two opposite infinities the second wins.
-INLINE vec float_sum(vec a, vec b) { return mend((fvec)a + (fvec)b, b); }
-INLINE vec float_difference(vec a, vec b) { return mend((fvec)a - (fvec)b, b ^ SIGN); }
+// Of two opposite infinities the second wins, and zero times anything is zero.
+FLOAT_OPERATION(fadd, +, b)
+FLOAT_OPERATION(fsub, -, -b)
+FLOAT_OPERATION(fmul, *, (fvec)0)
 
 // Integers in the order of the floats, with the two zeros equal.
 INLINE ivec float_rank(vec v) {
@@ -164,6 +164,10 @@ INLINE vec rough_log2(vec magnitude) {
 
 // Like the chip's, these results are good to about 14 bits, and 1 / 1 is not 1.
 INLINE vec roughly(vec near) {
-    ivec ordinary = ((near & ~SIGN) - 1) < INFINITE - 1;
-    return only_nonzero((fvec)((near & ~0x1FFu) | ((vec)ordinary & 0x100)));
+    ivec zero_or_infinite = (near & ~SIGN) - 1 >= INFINITE - 1;
+    vec rough = (near & ~0x1FFu) | 0x100;
+    if (!UNLIKELY(lane_bits(zero_or_infinite))) return rough;
+    return choose(zero_or_infinite, as_result((fvec)near), rough);
 }
+
+INLINE vec magnitude_of(vec v) { return MIN((vec)as_operand(v) & ~SIGN, (vec)INFINITE); }

@@ -48,10 +48,13 @@ INLINE Range hinted(Qpu *q, u32 index, const Window *window) {
     return window->ranges[q->hints[index % HINTS]];
 }
 
+INLINE bool contains(Range range, u32 address, u32 size) {
+    return (u64)(address - range.start) + size <= range.size;
+}
+
 INLINE bool holds(Qpu *q, u32 index, const Window *window, u32 address, u32 size) {
-    Range range = hinted(q, index, window);
-    if (!UNLIKELY((u64)(address - range.start) + size > range.size)) return true;
-    return search(window, address, &q->hints[index % HINTS]) >= size;
+    return !UNLIKELY(!contains(hinted(q, index, window), address, size)) ||
+           search(window, address, &q->hints[index % HINTS]) >= size;
 }
 
 __attribute__((noinline, cold))
@@ -69,14 +72,34 @@ static u32 next_uniform(Qpu *q, u32 index) {
     return *(loose_word *)(q->launch->memory + address);
 }
 
-INLINE u32 lanes_outside(Range range, vec words) { return lane_bits(words - range.start >= range.size); }
+// QPUs take turns, so each walks through memory in strides that the host fails to foresee.
+// Returns how far ahead of this address the instruction will soon be.
+INLINE u32 lookahead(Qpu *q, u32 index, u32 address) {
+    u32 stride = address - q->last_misses[index % HINTS];
+    q->last_misses[index % HINTS] = address;
+    return 4 * stride;
+}
 
-// For lanes that do not all lie in the hinted range, as when the idle ones load from elsewhere.
+INLINE void prefetch_row(Qpu *q, u32 index, u32 address) {
+    const u8 *ahead = q->launch->memory + (address + lookahead(q, index, address));
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + ROW_BYTES - 1);
+}
+
+// A bit for lane 0, and for each lane whose cache line is not that of the lane before.
+INLINE u32 lines_touched(vec at) {
+    vec line = at / LINE_BYTES;
+    return lane_bits(line != rotate(line, 1)) | 1;
+}
+
+INLINE u32 lanes_outside(Range range, vec at) { return lane_bits(at - range.start >= range.size); }
+
+// The lanes may lie in several ranges, as when the idle ones load from elsewhere.
 INLINE bool all_allowed(Qpu *q, u32 index, vec at) {
     const Window *window = &q->launch->words;
-    u32 outside = ALL_LANES;
-#pragma clang loop unroll(disable)
-    for (u32 i = 0; i < window->count; i++) {
+    u32 outside = lanes_outside(hinted(q, index, window), at);
+#pragma nounroll
+    for (u32 i = 0; outside && i < window->count; i++) {
         u32 lanes = lanes_outside(window->ranges[i], at);
         if (!(lanes & 1)) q->hints[index % HINTS] = i;
         outside &= lanes;
@@ -85,34 +108,37 @@ INLINE bool all_allowed(Qpu *q, u32 index, vec at) {
     return !outside;
 }
 
-INLINE vec gather(const u8 *memory, vec at) {
-    volatile vec lanes = at;  // cheaper to read back than to take apart
-    vec words;
+__attribute__((noinline)) static void gather(Qpu *q, u32 index, vec *result, vec at) {
+    if (!all_allowed(q, index, at)) return;
+    const u8 *memory = q->launch->memory;
+    vec stored = at, words;
+    volatile u32 *lanes = (u32 *)&stored;  // cheaper to read back than to take apart
 #pragma unroll
-    for (u32 lane = 0; lane < LANES; lane++)
-        words[lane] = *(loose_word *)(memory + ((volatile u32 *)&lanes)[lane]);
-    return words;
+    for (u32 lane = 0; lane < LANES; lane++) words[lane] = *(loose_word *)(memory + lanes[lane]);
+    *result = words;
+    u32 lines = lines_touched(at);
+    if (!count_lines(q, index, at[0], __builtin_popcount(lines))) return;
+    for (u32 ahead = lookahead(q, index, at[0]); lines; lines &= lines - 1)
+        __builtin_prefetch(memory + (lanes[__builtin_ctz(lines)] + ahead));
 }
 
+// Most loads are of one word, or lie within a row from the first lane's.
 static void request_load(Qpu *q, u32 index, u32 unit, vec addresses) {
-    const Launch *launch = q->launch;
     u32 count = q->tmu_requests[unit]++;
     if (UNLIKELY(count - q->tmu_pops[unit] >= TMU_SLOTS)) return fail(q, index, Fault_TMU_FULL, 0);
     vec at = addresses & ~3u, *result = &q->tmu[unit][count % TMU_SLOTS];
-    if (lanes_outside(hinted(q, index, &launch->words), at) && !all_allowed(q, index, at)) return;
-
-    u32 first = at[0];
-    vec offsets = at - first;
-    if (!lane_bits(offsets != 0)) {
-        *result = *(loose_word *)(launch->memory + first);
-        return count_lines(q, index, first, 1);
+    Range range = hinted(q, index, &q->launch->words);
+    u32 first = at[0], lines = 1;
+    const u8 *start = q->launch->memory + first;
+    if (!lane_bits(at != first) && contains(range, first, 4)) {
+        *result = *(loose_word *)start;
+    } else if (!lane_bits(at - first >= ROW_BYTES) && contains(range, first, ROW_BYTES)) {
+        *result = permute(*(loose_vec *)start, (at - first) / 4);
+        lines = __builtin_popcount(lines_touched(at));
+    } else {
+        return gather(q, index, result, at);
     }
-    bool in_one_row = !lane_bits(offsets >= ROW_BYTES) &&
-                      first - launch->ram.start + ROW_BYTES <= launch->ram.size;
-    *result = in_one_row ? permute(*(loose_vec *)(launch->memory + first), offsets / 4)
-                         : gather(launch->memory, at);
-    vec line = at / LINE_BYTES;
-    count_lines(q, index, first, __builtin_popcount(lane_bits(line != rotate(line, 1)) | 1));
+    if (count_lines(q, index, first, lines)) prefetch_row(q, index, first);
 }
 
 // One vector of any size and direction, between the VPM and q->transfer.
@@ -176,6 +202,7 @@ INLINE void transfer(Qpu *q, u32 index, Block b, u32 address, bool store) {
                   address + row * b.pitch, size);
     }
     if (q->fault) return;
+    prefetch_row(q, index, address);
     q->tallies[index].rows += b.rows;
     q->tallies[index].volume += b.rows * size;
 

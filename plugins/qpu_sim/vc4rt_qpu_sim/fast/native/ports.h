@@ -66,12 +66,15 @@ INLINE void set_up_reading(Qpu *q, u32 index, u32 setup) {
     }
 }
 
-// See vc4rt.qpu.activity.
-INLINE void count_lines(Qpu *q, u32 index, u32 first_address, u32 lines) {
+// See vc4rt.qpu.activity. Returns whether the request is cold.
+INLINE bool count_lines(Qpu *q, u32 index, u32 first_address, u32 lines) {
     u32 line = first_address / LINE_BYTES, *recent = &q->recent_lines[line % RECENT_LINES];
-    q->tallies[index].rows += lines;
-    q->tallies[index].volume += *recent != line ? lines : 0;
+    Tally *tally = &q->tallies[index];
+    tally->rows += lines;
+    if (*recent == line) return false;
+    tally->volume += lines;
     *recent = line;
+    return true;
 }
 
 // Only the QPU itself can ask for a load, so it would wait for ever for a missing one.

@@ -1,6 +1,5 @@
 // The library's entry points. Gives the QPUs turns, on several threads where that is safe.
 
-#define INTERPRETER true
 #include "meaning.h"
 
 #include "decoder.c"
@@ -198,7 +197,8 @@ typedef struct {
 } Request;
 
 // Returns null if the host is out of memory. The caller keeps `ram`, `code` and `report` alive.
-EXPORT Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *report) {
+EXPORT __attribute__((minsize))
+Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *report) {
     u32 qpus = request->qpu_count, regions = request->region_count;
     u64 room = regions + 1;  // for each window's ranges, of which even an empty one has a first
     u32 vpms = request->independent ? qpus : 1;
@@ -208,7 +208,6 @@ EXPORT Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Rep
     Launch *launch = (Launch *)__builtin_align_up(allocation, 64);
     launch->allocation = allocation;
     launch->memory = (u8 *)((u64)ram - request->ram.start);
-    launch->ram = request->ram;
     launch->code = *code;
     launch->qpu_count = qpus;
     launch->threads = request->independent ? MIN(request->threads, qpus) : 1;

@@ -12,10 +12,6 @@ typedef u32 vec VECTOR(LANES);
 typedef i32 ivec VECTOR(LANES);  // also a mask: -1 in the lanes where a comparison holds
 typedef float fvec VECTOR(LANES);
 
-#ifndef INTERPRETER
-#define INTERPRETER false
-#endif
-
 #define INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define EXPORT __attribute__((visibility("default")))
@@ -88,7 +84,6 @@ typedef struct {
 
     _Alignas(64) u8 *memory;  // where bus address 0 would be
     Window words, lines, stores;
-    Range ram;
     Code code;
     u32 qpu_count, threads;
     bool warmed_up;  // it has outlasted the time in which short launches end
@@ -134,6 +129,7 @@ struct Qpu {
     Launch *launch;
     Services services;
     u32 recent_lines[RECENT_LINES];
+    u32 last_misses[HINTS];  // by instruction, where it last missed the host's caches
     u8 hints[HINTS];  // by instruction, the range of its window that it last used
 };
 
