@@ -89,7 +89,7 @@ class Platform:
         return [self.device]
 
     def unload_compiler(self) -> None:
-        """Does nothing: the compiler lives in a child process for the length of a build."""
+        """Does nothing: the compiler is a child process, which soon ends by itself."""
 
     def track_live_objects(self) -> None:
         """Track the objects of the contexts that open from now on."""
