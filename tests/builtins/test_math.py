@@ -76,6 +76,8 @@ WHOLE = np.arange(1.0, 256)
         ("log10(a)", 10.0 ** np.arange(11), range(11)),
         ("exp2(a)", range(-126, 128), 2.0 ** np.arange(-126, 128)),
         ("log2(a)", 2.0 ** np.arange(-126, 128), range(-126, 128)),
+        ("native_exp2(a)", range(-126, 128), 2.0 ** np.arange(-126, 128)),
+        ("native_exp(a) + native_powr(1 + a, 2.2f)", [0], [2]),
         ("hypot(3 * a, 4 * a)", WHOLE, 5 * WHOLE),
         ("exp(a) + cos(a) + cosh(a) + erfc(a)", [0, -0.0], [4, 4]),
         ("expm1(a) + tanh(a) + erf(a) + erfc(a)", [-INF], [-1]),

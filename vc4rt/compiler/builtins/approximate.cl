@@ -4,13 +4,16 @@ float native_recip(float x) { return __vc4_recip(x); }
 float native_divide(float x, float y) { return x * __vc4_recip(y); }
 float native_rsqrt(float x) { return __vc4_rsqrt(x); }
 float native_sqrt(float x) { return x * __vc4_rsqrt(x); }
-float native_exp2(float x) { return __vc4_exp2(x); }
-float native_exp(float x) { return __vc4_exp2(x * M_LOG2E_F); }
-float native_exp10(float x) { return __vc4_exp2(x * (M_LN10_F * M_LOG2E_F)); }
 float native_log2(float x) { return __vc4_log2(x); }
 float native_log(float x) { return __vc4_log2(x) * M_LN2_F; }
 float native_log10(float x) { return __vc4_log2(x) * (M_LN2_F * M_LOG10E_F); }
-float native_powr(float x, float y) { return __vc4_exp2(y * __vc4_log2(x)); }
+
+// Real chips are reported to give 1.00003 for 2^0. The last nine bits are beyond the SFU's
+// accuracy, and without them e^0 and 1^y are 1.
+float native_exp2(float x) { return as_float(as_uint(__vc4_exp2(x)) >> 9 << 9); }
+float native_exp(float x) { return native_exp2(x * M_LOG2E_F); }
+float native_exp10(float x) { return native_exp2(x * (M_LN10_F * M_LOG2E_F)); }
+float native_powr(float x, float y) { return native_exp2(y * __vc4_log2(x)); }
 
 // Folds the angle into the half turn around a zero of the cosine.
 static float cos_of_turns(float turns) {
