@@ -12,7 +12,7 @@ from typing import Any
 
 import trio
 
-from vc4rt import bridge
+from vc4rt.bridge.callbacks import call_back, give_up_turn
 from vc4rt.icd import pointers
 
 _P = ctypes.c_void_p
@@ -33,13 +33,15 @@ def function(prototype: Any, address: int) -> Callable[..., object]:
 class Callbacks:
     def __init__(self, start_task: Callable[..., object]) -> None:
         self.silenced = False  # the host is exiting, and its data may be gone
-        self.running: dict[int, contextvars.Context] = {}  # by thread
+        self._running: dict[int, contextvars.Context] = {}  # by thread
         self.destructors: list[Bound] | None = None  # while a release collects them
         self._start_task = start_task
 
     def in_turn(self, callback: Callable[..., object], *args: object) -> Awaitable[None]:
         """Call it after those that were asked for earlier."""
-        return bridge.call_back(self._call, partial(callback, *args))
+        if self.silenced:
+            return trio.lowlevel.checkpoint()
+        return call_back(self._call, partial(callback, *args))
 
     async def now(self, callbacks: list[Bound]) -> None:
         """Call them for a host thread that waits meanwhile, perhaps in a callback itself."""
@@ -47,6 +49,11 @@ class Callbacks:
             await trio.to_thread.run_sync(
                 self._call, callback, abandon_on_cancel=True, limiter=trio.CapacityLimiter(math.inf)
             )
+
+    def waits(self, thread: int) -> None:
+        """If that thread is in a callback, let the next one start: it may end the wait."""
+        if variables := self._running.get(thread):
+            variables.run(give_up_turn)
 
     def destroyed(self, callback: Bound) -> None:
         """A release that deletes the buffer waits for this, as programs expect."""
@@ -58,8 +65,8 @@ class Callbacks:
 
     def _call(self, callback: Bound) -> None:
         if not self.silenced:
-            self.running[get_ident()] = contextvars.copy_context()
+            self._running[get_ident()] = contextvars.copy_context()
             try:
                 callback()
             finally:
-                del self.running[get_ident()]
+                del self._running[get_ident()]

@@ -11,8 +11,6 @@ from collections import deque
 from vc4rt import Event
 from vc4rt.icd.shim import Shim
 
-_RUNTIME_THREADS = ("vc4rt", "Trio")
-
 
 def complain(message: object) -> None:
     """C gets only a code, so what has no other way to the user goes here."""
@@ -44,15 +42,19 @@ class Borrowers:
 
     PyOpenCL waits for such a command when its event becomes garbage, and then frees the memory.
     A thread of the runtime cannot wait for itself. So while there is such a command, a collection
-    that starts on one of those threads is given nothing to collect.
+    is given nothing to collect unless it starts on a thread that has enqueued one.
     """
 
     def __init__(self) -> None:
         self._events: deque[Event] = deque()
+        self._lenders: set[int] = set()
         self._frozen = False
         gc.callbacks.append(self._guard)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, thread: int) -> None:
+        if not self._events:
+            self._lenders.clear()
+        self._lenders.add(thread)
         self._events.append(event)
 
     def forget_ended(self) -> None:
@@ -61,7 +63,7 @@ class Borrowers:
 
     def _guard(self, phase: str, details: object) -> None:
         if phase == "start" and self._events:
-            self._frozen = threading.current_thread().name.startswith(_RUNTIME_THREADS)
+            self._frozen = threading.get_ident() not in self._lenders
             if self._frozen:
                 gc.freeze()
         elif self._frozen:

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.icd.shim import CLOSE_CONTEXTS, STOP_WORK
+from vc4rt.icd.shim import STOP_WORK
 from vc4rt.icd.table import C_TYPES, DISPATCH, ENTRIES, Entry
 
 _HERE = Path(__file__).parent
@@ -105,7 +105,7 @@ def _entries() -> str:
 
     return "\n".join(
         [
-            f"enum {{ STOP_WORK = {STOP_WORK}, CLOSE_CONTEXTS = {CLOSE_CONTEXTS} }};",
+            f"enum {{ STOP_WORK = {STOP_WORK} }};",
             *(_function(number, entry) for number, entry in enumerate(ENTRIES)),
             f"const void *const dispatch[] = {array(DISPATCH)};",
             f"static const void *const entries[] = {array(ENTRIES)};\n",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import trio
 
-from vc4rt import Platform, bridge
+from vc4rt import Platform
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import calls, host, parameters
 from vc4rt.icd.callbacks import Callbacks
@@ -58,41 +58,35 @@ class _Server:
         self._shim, self._state = shim, state
         self._verbose = os.environ.get("VC4RT_ICD_DEBUG", "0") not in ("", "0")
         rows = [(entry.name, entry.kinds, calls.function_of(entry.name)) for entry in ENTRIES]
-        rows += [("exit", (), contexts.stop_work), ("exit", (), contexts.close_all)]
+        rows.append(("exit", (), contexts.stop_work))
         self._handlers = [
             _Handler(name, parameters.decoder(kinds, state.handles), partial(function, state))
             for name, kinds, function in rows
         ]
 
     def answer_burst(self) -> None:
-        shim = self._shim
+        shim, state = self._shim, self._state
         call = shim.take()
         for remaining in reversed(range(_BURST)):
             if not call:
                 break
-            entry, thread, *words = Call.from_address(call)[:]
+            entry, state.caller, *words = Call.from_address(call)[:]
             name, decode, function = self._handlers[entry]
             try:
                 result, status = function(*decode(words)) or 0, 0
             except Exception as failure:
                 result, status = 0, self._status(name, failure)
             if not isinstance(result, int):
-                self._answer_later(call, thread, name, result)
+                state.callbacks.waits(state.caller)
+                state.nursery.start_soon(self._finish, call, name, result, name=name)
                 break
             if remaining:
                 call = shim.answer_and_take(call, result, status)
             else:
                 shim.answer(call, result, status)
         shim.stop_listening()
-        if self._state.borrowers:
-            self._state.borrowers.forget_ended()
-
-    def _answer_later(self, call: int, thread: int, name: str, rest: Awaitable[int | None]) -> None:
-        if variables := self._state.callbacks.running.get(thread):
-            # In this way the bridge sees a callback wait, and lets the next one start.
-            variables.copy().run(bridge.Task, lambda _: None, self._finish, call, name, rest)
-        else:
-            self._state.nursery.start_soon(self._finish, call, name, rest, name=name)
+        if state.borrowers:
+            state.borrowers.forget_ended()
 
     async def _finish(self, call: int, name: str, rest: Awaitable[int | None]) -> None:
         result, status = 0, int(ErrorCode.INVALID_OPERATION)  # if the process ends first

@@ -193,7 +193,7 @@ EXPORTED void *clGetExtensionFunctionAddress(void *name) {
 
 /* Starting */
 
-static sem_t started;
+static sem_t started, exiting, finished;
 
 static void open_queue(void) {
     server = pthread_self();
@@ -246,6 +246,12 @@ static bool embed_python(void) {
     return embedded = true;
 }
 
+static void run_python(const char *script) {
+    PyGILState_STATE state = PY(PyGILState_Ensure)();
+    PY(PyRun_SimpleStringFlags)(script, NULL);
+    PY(PyGILState_Release)(state);
+}
+
 /* The threads of the runtime descend from this one, and inherit its floating-point mode. */
 static void *boot(void *hosted) {
     fesetenv(FE_DFL_ENV);
@@ -259,30 +265,38 @@ static void *boot(void *hosted) {
         char script[sizeof BOOT_SCRIPT + 64];
         snprintf(script, sizeof script, "exec(%s, {'links': %p})", BOOT_SCRIPT,
                  memcpy(links, values, sizeof links));
-        PyGILState_STATE state = PY(PyGILState_Ensure)();
-        PY(PyRun_SimpleStringFlags)(script, NULL);
-        PY(PyGILState_Release)(state);
+        run_python(script);
     }
     sem_post(&started);
-    while (embedded) pause(); /* to Python, this is the main thread */
+    if (embedded) { /* To Python, this is the main thread. It is never finalised. */
+        while (sem_wait(&exiting)) continue;
+        run_python("import atexit; atexit._run_exitfuncs()");
+        sem_post(&finished);
+    }
     return NULL;
 }
 
 /* Ending. A Python host ends the runtime from its own atexit; these are for the others. */
 
-static void ask_at_exit(uint64_t entry) {
-    struct call *call = calloc(1, sizeof *call); /* never freed: the answer may come late */
+static void await_at_exit(sem_t *done) {
     struct timespec deadline = {.tv_sec = time(NULL) + EXIT_SECONDS};
-    if (!call || !embedded || pthread_equal(pthread_self(), server)) return;
-    call->entry = entry;
-    sem_init(&call->answered, 0, 0);
-    if (post(call))
-        while (sem_timedwait(&call->answered, &deadline) && errno == EINTR) continue;
+    while (sem_timedwait(done, &deadline) && errno == EINTR) continue;
 }
 
-static void stop_work(void *unused) { ask_at_exit(STOP_WORK); }
+static void stop_work(void *unused) {
+    struct call *call = calloc(1, sizeof *call); /* never freed: the answer may come late */
+    if (!call) return;
+    call->entry = STOP_WORK;
+    sem_init(&call->answered, 0, 0);
+    if (post(call)) await_at_exit(&call->answered);
+}
 
-__attribute__((destructor)) static void close_contexts(void) { ask_at_exit(CLOSE_CONTEXTS); }
+/* This comes after the host's exit handlers, which may still use OpenCL. */
+__attribute__((destructor)) static void end_python(void) {
+    if (!embedded) return;
+    sem_post(&exiting);
+    await_at_exit(&finished);
+}
 
 /* Work in flight must stop before exit destroys the static objects of LLVM, which is loaded after
  * us and so is destroyed before our atexit. Only a thread's own destructors come earlier. */
@@ -296,12 +310,14 @@ static void stop_work_at_exit(void) { stop_work(NULL); }
 
 static void disown(void) {
     forked |= serving;
-    serving = false;
+    serving = embedded = false;
 }
 
 static void boot_and_wait(void) {
     pthread_t thread;
     sem_init(&started, 0, 0);
+    sem_init(&exiting, 0, 0);
+    sem_init(&finished, 0, 0);
     if (pthread_create(&thread, NULL, boot, own_state)) return;
     pthread_detach(thread);
     while (sem_wait(&started)) continue;

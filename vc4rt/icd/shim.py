@@ -8,8 +8,7 @@ from typing import ClassVar
 
 from vc4rt.icd.table import ENTRIES
 
-# What the shim asks for at exit, numbered after the entry points.
-STOP_WORK, CLOSE_CONTEXTS = len(ENTRIES), len(ENTRIES) + 1
+STOP_WORK = len(ENTRIES)  # the call that the shim itself makes, when exit begins
 
 Call = ctypes.c_uint64 * 16  # the entry, the calling thread and the arguments
 

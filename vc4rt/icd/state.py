@@ -27,4 +27,5 @@ class State:
     nursery: trio.Nursery
     functions: dict[str, int]  # the addresses of the extensions' functions
     borrowers: Borrowers | None  # in a Python host
+    caller: int = 0  # the thread whose call is being answered
     contexts: dict[Context, OpenContext] = field(default_factory=dict)

@@ -95,7 +95,7 @@ def _transfer_rect(
 
 def _lend(state: State, event: Event, blocking: int, order: Order) -> Result:
     if state.borrowers and not blocking:
-        state.borrowers.add(event)
+        state.borrowers.add(event, state.caller)
     return order.conclude(event, blocking)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
 
 import trio
 
@@ -55,26 +54,18 @@ def get_image_formats(state: State, context: Context, flags: int, kind: int, roo
 
 async def stop_work(state: State) -> None:
     """Exit has begun. Idle contexts stay open, for the host's own exit handlers."""
-    await _close(state, _is_busy)
+    state.callbacks.silenced = True
+    busy = [
+        opened
+        for context, opened in state.contexts.items()
+        if any(context.statistics().queue_depths.values())
+    ]
+    for opened in busy:
+        opened.scope.cancel()
+    for opened in busy:
+        await opened.closed.wait()
     await trio.to_thread.run_sync(host.join_threads)
     state.callbacks.silenced = False
-
-
-async def close_all(state: State) -> None:
-    await _close(state, lambda context: True)
-
-
-async def _close(state: State, chosen: Callable[[Context], bool]) -> None:
-    state.callbacks.silenced = True
-    closing = [opened for context, opened in state.contexts.items() if chosen(context)]
-    for opened in closing:
-        opened.scope.cancel()
-    for opened in closing:
-        await opened.closed.wait()
-
-
-def _is_busy(context: Context) -> bool:
-    return any(context.statistics().queue_depths.values())
 
 
 def _read_properties(state: State, address: int) -> tuple[int, ...]:

@@ -48,9 +48,19 @@ def get_device_info(state: State, device: Device, query: Query) -> None:
     query.answer(queries.DEVICE, device.get_info(query.name))
 
 
-@answers("clRetainDevice", "clReleaseDevice", "clUnloadCompiler", "clUnloadPlatformCompiler")
-def do_nothing(state: State, *subject: object) -> None:
-    """A root device has no count, and the compiler is loaded only during a build."""
+@answers("clRetainDevice")
+def retain_device(state: State, device: Device) -> None:
+    device.retain()
+
+
+@answers("clReleaseDevice")
+def release_device(state: State, device: Device) -> None:
+    device.release()
+
+
+@answers("clUnloadCompiler", "clUnloadPlatformCompiler")
+def unload_compiler(state: State, *platform: Platform) -> None:
+    state.platform.unload_compiler()
 
 
 @answers("clGetExtensionFunctionAddress")
