@@ -55,6 +55,9 @@ async def open_context(
     device time of each launch that has no timeout of its own. ``on_error`` hears of each command
     that fails by itself. ``scheduler`` is for `vc4rt.testing`.
     """
+    if not trio.lowlevel.in_trio_task():
+        message = "vc4rt.open_context needs trio; under asyncio, use vc4rt.aio.open_context"
+        raise Error(ErrorCode.INVALID_OPERATION, message)
     if device is not None and not isinstance(device, Device):
         raise Error(ErrorCode.INVALID_DEVICE, f"device must be a vc4rt.Device, not {device!r}")
     if device is not None and (backend is not None or plugins or profile):
@@ -110,7 +113,7 @@ class Context(Resource):
         self.platform = device.platform
         self.kernel_timeout = kernel_timeout
         self._devices = (device,)
-        self._builds: set[threading.Event] = set()  # setting one cancels that build
+        self._running_builds: set[threading.Event] = set()  # setting one cancels that build
         self._build_slots = trio.Semaphore(max(2, os.cpu_count() or 1))
         super().__init__(session, None)
 
@@ -285,7 +288,7 @@ class Context(Resource):
         session = self._session
         session.reap()
         session.thread = None
-        for cancelled in self._builds:
+        for cancelled in self._running_builds:
             cancelled.set()
         message = "the context was closed before the event ended"
         await session.system.halt(CommandCancelledError(ErrorCode.INVALID_CONTEXT, message))

@@ -52,7 +52,8 @@ class Program(Resource):
         self.error: Error | None = None  # why its last build, compile or link failed
         self._given = given  # None for the result of a link
         self._given_type = binary_type
-        self._built: BuiltProgram | None = None
+        # The last is the current one. Launches of released kernels may still need the others.
+        self._builds: list[BuiltProgram] = []
         self._binary: bytes | None = None
         self._signatures: Mapping[str, Signature] = {}
         self._slots: dict[str, list[Slot]] = {}
@@ -93,8 +94,7 @@ class Program(Resource):
             raise Error(ErrorCode.INVALID_KERNEL_NAME, message)
         if (slots := self._slots.get(name)) is None:
             slots = self._slots[name] = [Slot(name, *p) for p in enumerate(signature.parameters)]
-        assert self._built is not None
-        return Kernel(self, self._built, signature, slots)
+        return Kernel(self, self._builds[-1], signature, slots)
 
     def kernels(self) -> list[Kernel]:
         self._check()
@@ -173,18 +173,21 @@ class Program(Resource):
             raise Error(ErrorCode.INVALID_VALUE, message)
         texts = {name: self._header(name, header) for name, header in (headers or {}).items()}
         self._session.check_device()
-        self._session.reap()
-        if self._holds:
-            busy = self.build_status == BuildStatus.IN_PROGRESS
-            reason = "is being built" if busy else "has kernels; release them to build it again"
-            raise Error(ErrorCode.INVALID_OPERATION, f"{self} {reason}")
+        if self.build_status == BuildStatus.IN_PROGRESS:
+            raise Error(ErrorCode.INVALID_OPERATION, f"{self} is being built")
+        if self._holds and any(
+            o._owner is self and o.reference_count for o in self._session.live()
+        ):
+            message = f"{self} has kernels; release them to build it again"
+            raise Error(ErrorCode.INVALID_OPERATION, message)
         request = BuildRequest(step, tuple(inputs), options, texts)
-        self._destroy()
+        if not self._holds:
+            self._destroy()
         self._binary, self._signatures, self._slots = None, {}, {}
         self.binary_type, self.options, self.log, self.error = self._given_type, options, "", None
         self.build_status = BuildStatus.IN_PROGRESS
         self._holds += 1
-        self.context._builds.add(request.cancelled)
+        self.context._running_builds.add(request.cancelled)
         if callback is None:
             await self._run(request)
         else:
@@ -204,9 +207,10 @@ class Program(Resource):
         began = session.system.now()
         try:
             async with self.context._build_slots:
-                self._built = built = await session.system.offload(
+                built = await session.system.offload(
                     lambda: self._call_backend(request), lambda late: late.free()
                 )
+            self._builds.append(built)
             session.check(self._invalid)
         except BaseException as error:
             request.cancelled.set()
@@ -222,7 +226,7 @@ class Program(Resource):
             self._binary, self._signatures = built.binary, built.kernels
             log.info("build_ended", **fields, seconds=(session.system.now() - began) / 1e9)
         finally:
-            self.context._builds.discard(request.cancelled)
+            self.context._running_builds.discard(request.cancelled)
             self._let_go()
 
     def _call_backend(self, request: BuildRequest) -> BuiltProgram:
@@ -237,9 +241,8 @@ class Program(Resource):
         return built
 
     def _destroy(self) -> None:
-        built, self._built = self._built, None
-        if built is not None:
-            self._session.system.notify(built.free)
+        while self._builds:
+            self._session.system.notify(self._builds.pop().free)
 
 
 _BAD_OPTIONS = {

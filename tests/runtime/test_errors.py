@@ -1,5 +1,6 @@
 """Each error code that a call can give, with words that its message must hold."""
 
+import asyncio
 import inspect
 import pickle
 
@@ -313,6 +314,11 @@ async def test_a_backend_that_builds_nothing():
     async with vc4rt.open_context(NoCompiler()) as ctx:
         with raises("COMPILER_NOT_AVAILABLE"):
             await ctx.build("nothing")
+
+
+def test_under_asyncio_the_error_names_the_right_call():
+    with raises("INVALID_OPERATION", "vc4rt.aio.open_context"):
+        asyncio.run(opening())
 
 
 def test_an_error_survives_pickling():

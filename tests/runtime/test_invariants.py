@@ -360,6 +360,17 @@ async def test_i30_a_program_with_kernels_is_not_rebuilt(ctx):
     assert program.options == "-again"
 
 
+async def test_i30_a_released_kernels_launch_keeps_the_old_build(rig, queue, gate):
+    with rig.program.kernel("append") as kernel:
+        queue.enqueue_task(kernel, (rig.log, 1), wait_for=[gate])
+    await rig.program.build()
+    gate.complete()
+    await rig.append(2).wait()
+    rig.program.release()
+    await settle()
+    assert (rig.appended, rig.count("cl_program"), rig.device.programs) == ([1, 2], 0, [])
+
+
 @pytest.mark.parametrize(("source", "status"), [("nothing", "SUCCESS"), ("rubbish", "ERROR")])
 async def test_i30_a_build_callback_always_fires(ctx, source, status):
     calls = []
