@@ -5,7 +5,6 @@ from __future__ import annotations
 from itertools import accumulate, pairwise, zip_longest
 
 from vc4rt.compiler.backend.codegen.bundle import Bundle
-from vc4rt.compiler.backend.codegen.liveness import falls_through
 from vc4rt.compiler.backend.codegen.machine import LINK, Label, Op
 from vc4rt.compiler.backend.codegen.regions import Region
 from vc4rt.compiler.backend.codegen.schedule import home
@@ -42,7 +41,8 @@ def _encoded(item: Bundle | Op, index: int, starts: dict[Label, int]) -> Instruc
 def _separate(regions: list[Region]) -> None:
     """Add a nop to each way into a region that ends by writing what the region reads first."""
     labelled = {label: region for region in regions for label in region.labels}
-    resumed = [after for before, after in pairwise(regions) if before.last.name == "call"]
+    # The hazard checker assumes that a return may go to any code that nothing runs into.
+    resumed = [after for before, after in pairwise(regions) if not before.runs_on]
     for region, following in zip_longest(regions, regions[1:]):
         items = region.items
         for index, op in reversed(list(enumerate(items))):
@@ -52,8 +52,7 @@ def _separate(regions: list[Region]) -> None:
                     slots = items[index + 1 : index + 1 + DELAY_SLOTS]
                     delayed = [slots[0], op, *slots[1:], Bundle(line=op.line)]
                     items[index : index + 1 + DELAY_SLOTS] = delayed
-        runs_on = region.last.name != "call" and falls_through(region.last)
-        if runs_on and _clash(items[-1], following):
+        if region.runs_on and _clash(items[-1], following):
             items.append(Bundle(line=items[-1].line))
 
 

@@ -19,7 +19,7 @@ from vc4rt.compiler.backend.codegen.schedule import schedule
 class Region:
     labels: list[Label]
     items: list[Bundle | Op]  # a branch stands among the bundles, before its delay slots
-    last: Op  # in the order before scheduling
+    runs_on: bool  # into the next
 
 
 def regions_of(ops: list[Op], always_live: set[Reg]) -> list[Region]:
@@ -44,7 +44,7 @@ def regions_of(ops: list[Op], always_live: set[Reg]) -> list[Region]:
         if last.name == "end":
             items += last, Bundle(line=last.line), Bundle(line=last.line)
         if items:
-            regions.append(Region(labels, items, last))
+            regions.append(Region(labels, items, last.name != "call" and falls_through(last)))
             labels, depth = [], last.depth
             just_written = items[-1].files_written() if isinstance(items[-1], Bundle) else set()
     return regions
