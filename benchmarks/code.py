@@ -2,6 +2,10 @@
 Instructions are those completed on all QPUs, nops included. VC4C's are the medians in
 `benchmarks/workloads/vc4c_baseline.json`, counted on its own emulator for commit `3d89be8` at
 `-O2`, its highest level that is right on all eleven.
+
+The sgemm is `benchmarks/sgemm_tuned.cl`, and its time is the timing model's. The first shape is
+that for which py-videocore's hand-written assembly reaches 7.6 GFLOP/s on real boards. In the
+square one, the rows of A collide in the TMU's direct-mapped cache.
 """
 
 from __future__ import annotations
@@ -33,6 +37,14 @@ def measure(options: Options) -> Iterator[Figure]:
     mean, worst = geometric_mean(gains.values()), min(gains, key=gains.__getitem__)
     yield Figure("Fewer instructions than VC4C, geometric mean", mean, "x", at_least=10)
     yield Figure("Fewer instructions than VC4C, worst", gains[worst], "x", at_least=1, note=worst)
+    yield _tuned_sgemm(96, 363, 3072, at_least=4)
+    yield _tuned_sgemm(384, 384, 384)
+
+
+def _tuned_sgemm(m: int, k: int, n: int, at_least: float | None = None) -> Figure:
+    step("the tuned sgemm")
+    rate = 2 * m * k * n / simulate(cases.make_tuned_sgemm(m, k, n)).estimated_seconds / 1e9
+    return Figure(f"Tuned sgemm on a Pi, {m} x {k} x {n} (estimate)", rate, "GFLOP/s", at_least)
 
 
 def simulate(case: cases.Case, binary: bytes | None = None) -> Counters:

@@ -1,4 +1,7 @@
-"""Runs code on the fast engine, either all interpreted or all translated, or on the checked one."""
+"""Runs code on the fast engine, or on the checked one.
+
+The fast engine's tier is one of `TIERS` throughout, or "default" to leave the choice to it.
+"""
 
 import dataclasses
 

@@ -115,3 +115,23 @@ def test_arithmetic_on_constants_is_not_folded_with_the_host_rounding(tier):
         )
     ]
     compare(tier, on_many_values(lines, rounds=1), seed=0)
+
+
+SPECIAL_FUNCTIONS = [
+    f"mov {name}, r1\nnop\nnop\nmov ra2, r4" for name in ("recip", "rsqrt", "exp2", "log2")
+]
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_special_functions_agree_to_the_accuracy_of_the_chip(tier):
+    rounds = 100
+    code = on_many_values(SPECIAL_FUNCTIONS, rounds)
+
+    def results(tier):
+        words = outcome(tier, code, seed=3)["memory"][programs.INPUT_BYTES // 2 :]
+        floats = words[: rounds * 128].view(np.float32).reshape(rounds, 4, 2, 16)[:, :, 0]
+        return floats.astype(np.float64).clip(-1e38, 1e38)  # each may overflow a little earlier
+
+    got, expected = results(tier), results("checked")
+    np.testing.assert_allclose(got[:, :3], expected[:, :3], 2**-10, 2e-38, equal_nan=False)
+    np.testing.assert_allclose(got[:, 3], expected[:, 3], 0, 2**-10, equal_nan=False)

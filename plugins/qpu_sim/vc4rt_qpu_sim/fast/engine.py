@@ -13,7 +13,7 @@ from itertools import chain
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Counters
 from vc4rt.qpu.activity import Counts
-from vc4rt.qpu.isa import QPUS
+from vc4rt.qpu.isa import INSTRUCTION_BYTES, QPUS
 from vc4rt.videocore.machine import Dispatch
 from vc4rt_qpu_sim.fast.counts import activity, positions
 from vc4rt_qpu_sim.fast.outcomes import Fault, Status, deadlock_error, fault_error
@@ -24,6 +24,7 @@ from vc4rt_qpu_sim.ram import Ram
 _LONGEST_SLICE = 0.01  # seconds between chances to start a translation or to take a signal
 _SHORT_LAUNCH = 50_000  # instructions; translation would save less than the launch itself costs
 _QUICK_TO_DECODE = 2000  # instructions
+_LONGEST_CODE = 1 << 20  # instructions; decoding cannot pause, and takes memory
 _PAUSED, _ENDED = int(Status.PAUSED), int(Status.ENDED)
 
 
@@ -40,6 +41,9 @@ class FastEngine:
     def start(self, dispatch: Dispatch) -> FastExecution:
         if len(dispatch.uniforms_addresses) > QPUS:
             raise Error(ErrorCode.INVALID_VALUE, f"a dispatch has at most {QPUS} QPUs")
+        if len(dispatch.code) > _LONGEST_CODE * INSTRUCTION_BYTES:
+            message = f"the fast engine runs code of at most {_LONGEST_CODE:,} instructions"
+            raise Error(ErrorCode.OUT_OF_RESOURCES, message)
         return FastExecution(self, dispatch)
 
     def await_runtime(self, seconds: float) -> Runtime | None:
@@ -103,23 +107,11 @@ class FastExecution:
         return activity(self._report, self._dispatch).executions
 
     def _open(self, native: Runtime) -> None:
-        engine, dispatch = self._engine, self._dispatch
-        request = (  # as in native/scheduler.c
-            engine.ram.base,
-            len(engine.ram.data),
-            dispatch.code_address,
-            engine.threads,
-            dispatch.independent,
-            dispatch.atomics,
-            len(dispatch.uniforms_addresses),
-            len(dispatch.regions),
-            *dispatch.uniforms_addresses,
-            *chain.from_iterable(dispatch.regions),
-        )
-        words = array("I", request).tobytes()
+        engine = self._engine
+        request = pack_request(engine.ram, self._dispatch, engine.threads)
         code = (self._program.decoded or self._program.decode(native)).address
         report = ctypes.addressof(self._report)
-        self._launch = native.open(words, engine.ram_pointer, code, report)
+        self._launch = native.open(request, engine.ram_pointer, code, report)
         if self._launch is None:
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "no memory is left for the QPUs' registers")
 
@@ -136,6 +128,23 @@ class FastExecution:
             return deadlock_error(code, positions(report, self._dispatch))
         place = report.fault_qpu, report.fault_index, report.fault_detail
         return fault_error(code, Fault(report.fault), *place)
+
+
+def pack_request(ram: Ram, dispatch: Dispatch, threads: int) -> bytes:
+    """Return a Request, as in native/scheduler.c."""
+    words = (
+        ram.base,
+        len(ram.data),
+        dispatch.code_address,
+        threads,
+        dispatch.independent,
+        dispatch.atomics,
+        len(dispatch.uniforms_addresses),
+        len(dispatch.regions),
+        *dispatch.uniforms_addresses,
+        *chain.from_iterable(dispatch.regions),
+    )
+    return array("I", words).tobytes()
 
 
 def _cores() -> int:

@@ -69,9 +69,13 @@ class Program:
 
     def settle(self, seconds: float) -> bool:
         """Return whether no translation is under way, having waited at most this long for one."""
-        if (task := self._task) and wait([task], seconds).done:
-            task.result()
-        return not task or task.done()
+        task = self._task
+        if task and not task.done() and not (seconds > 0 and wait([task], seconds).done):
+            return False
+        if task and (error := task.exception()):
+            self._task = None
+            raise error
+        return True
 
     def translate(self, starts: list[int]) -> None:
         """Translate the blocks that start at these indexes, now."""

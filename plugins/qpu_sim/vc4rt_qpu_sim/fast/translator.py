@@ -85,8 +85,8 @@ class _Unit:
                 yield self._statement(step)
 
     def _branch(self, branch: Step, link: list[Step]) -> str:
-        target = str(self._known_target(branch))
-        if target == "None":
+        target: int | str | None = self._known_target(branch)
+        if target is None:
             origin = "q->code_address" if branch.absolute else 0
             offset = f"{branch.n}u + {self._slot(branch.b)}[LANES - 1] - {origin}"
             target = f"branch_target(q, {branch.at}, {offset}, {self._length})"
@@ -114,7 +114,8 @@ class _Unit:
             a, b = (self._floats.get(s, f"as_operand({self._slot(s)})") for s in (step.a, step.b))
             self._float_count += 1
             name = self._floats[step.to] = f"f{self._float_count}"
-            return f"fvec {name} = host_{step.op}({a}, {b}); {self._slot(step.to)} = as_result({name});"
+            result = f"{self._slot(step.to)} = as_result({name});"
+            return f"fvec {name} = host_{step.op}({a}, {b}); {result}"
         if step.op == "move" and step.a in self._floats:
             self._floats[step.to] = self._floats[step.a]
         else:
@@ -128,7 +129,7 @@ class _Unit:
 
     def _slot(self, slot: int) -> str:
         if slot >= Slot.LANE_NUMBERS:
-            return "(vec)0" if slot == _NONE else f"fixed_slot({slot})"
+            return "((vec)0)" if slot == _NONE else f"fixed_slot({slot})"
         if Slot.R0 <= slot < Slot.QPU_NUMBER:
             self.variables.add(slot)
             return f"s{slot}"

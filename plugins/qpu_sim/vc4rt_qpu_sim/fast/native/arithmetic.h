@@ -30,12 +30,12 @@ INLINE fvec without_nan(fvec v) {
 
 // The host's answer is right unless it is a NaN. Testing for that, with a branch, keeps the rare
 // case out of the way of the next operation.
-#define FLOAT_OPERATION(name, operator, if_undefined)                \
-    INLINE fvec host_##name(fvec a, fvec b) {                        \
-        fvec result = a operator b;                                  \
-        if (!UNLIKELY(lane_bits(result != result))) return result;   \
-        a = without_nan(a), b = without_nan(b);                      \
-        result = a operator b;                                       \
+#define FLOAT_OPERATION(name, operator, if_undefined)                            \
+    INLINE fvec host_##name(fvec a, fvec b) {                                    \
+        fvec result = a operator b;                                              \
+        if (!UNLIKELY(lane_bits(result != result))) return result;               \
+        a = without_nan(a), b = without_nan(b);                                  \
+        result = a operator b;                                                   \
         return (fvec)choose(result != result, (vec)(if_undefined), (vec)result); \
     }
 
@@ -61,8 +61,14 @@ INLINE vec scale_low_bytes(vec a, vec b) {
     return (vec)((((halves)a & 255) * ((halves)b & 255) + 127) / 255);
 }
 
+INLINE ivec mul24_carries(vec a, vec b) {
+    return AS_FLOAT((a & 0xFFFFFF) ^ opaque_zero) * AS_FLOAT(b & 0xFFFFFF) >= 0x1p24f;
+}
+
 // Each lane's bit of the low or the high half of a word.
-INLINE vec lane_field(u32 word, u32 half) { return (vec)(word >> LANES * half) >> LANE_NUMBERS & 1; }
+INLINE vec lane_field(u32 word, u32 half) {
+    return (vec)(word >> LANES * half) >> LANE_NUMBERS & 1;
+}
 
 // Lane i takes lane `from[i]`, modulo 16.
 INLINE vec permute(vec v, vec from) {
@@ -78,6 +84,10 @@ INLINE vec permute(vec v, vec from) {
 #else
     return __builtin_shufflevector(v, from);
 #endif
+}
+
+INLINE vec quad_leaders(vec v) {
+    return __builtin_shufflevector(v, v, 0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12);
 }
 
 // Moves lane i to lane i + count.

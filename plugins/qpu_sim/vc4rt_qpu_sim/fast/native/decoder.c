@@ -181,7 +181,8 @@ DECODER void write(Decoder *d, u64 word, bool from_mul, bool is_float, u32 value
     u32 slot = address < 32          ? 32 * file + address
                : address <= Write_R3 ? Slot_R0 + address - Write_R0
                                      : NONE;
-    if (PACK && (PACKS_MUL ? from_mul : file == FILE_A)) value = pack(d, word, is_float, value, slot);
+    if (PACK && (PACKS_MUL ? from_mul : file == FILE_A))
+        value = pack(d, word, is_float, value, slot);
     if (slot != NONE) assign(d, slot, merge(d, cond, flags_for(cond), value, slot));
     else if (address == Write_R5) write_r5(d, file, cond, value);
     else write_port(d, file, address, value);
@@ -246,8 +247,9 @@ DECODER void decode_alu(Decoder *d, u64 word) {
         sum = operate(d, ADD_OPERATIONS[OP_ADD], a, b, SETS_FLAGS);
         // A pack sees a sum or a difference that has overflowed as the nearest int32.
         u32 value = sum.value;
+        u32 saturating = OP_ADD == AddOp_ADD ? Op_add_saturated : Op_sub_saturated;
         if (PACK && !PACKS_MUL && !WRITE_SWAP && (OP_ADD == AddOp_ADD || OP_ADD == AddOp_SUB))
-            value = compute(d, OP_ADD == AddOp_ADD ? Op_add_saturated : Op_sub_saturated, 0, a, b, NONE);
+            value = compute(d, saturating, 0, a, b, NONE);
         write(d, word, false, OP_ADD <= AddOp_ITOF && OP_ADD != AddOp_FTOI, value);
     }
     write(d, word, true, OP_MUL == MulOp_FMUL, product.value);
@@ -291,7 +293,8 @@ static bool reads(const Step *s, u32 slot) { return s->a == slot || s->b == slot
 
 // Whether the slot `real` can stand in for a temporary from `start` on: while the temporary is
 // still to be read, no step but `move` writes `real`.
-DECODER bool stays_put(const Decoder *d, const Step *start, const Step *move, u32 real, u32 temporary) {
+DECODER bool stays_put(const Decoder *d, const Step *start, const Step *move, u32 real,
+                       u32 temporary) {
     bool overwritten = false;
     for (const Step *s = start + 1; s < d->next; s++) {
         if (overwritten && reads(s, temporary)) return false;
@@ -302,7 +305,8 @@ DECODER bool stays_put(const Decoder *d, const Step *start, const Step *move, u3
 
 // Returns the temporary of a move that can go, if the move's other slot takes its place, or NONE.
 DECODER u32 spare_temporary(const Decoder *d, const Step *move) {
-    if (is_temporary(move->to)) return stays_put(d, move, move, move->a, move->to) ? move->to : NONE;
+    if (is_temporary(move->to))
+        return stays_put(d, move, move, move->a, move->to) ? move->to : NONE;
     if (!is_temporary(move->a)) return NONE;
     const Step *maker = move - 1;
     for (; maker->to != move->a; maker--)
@@ -354,7 +358,8 @@ DECODER bool is_plain_branch(const u8 *code, u32 index, u32 length) {
 }
 
 // Fills `steps`, and `firsts` with the first step of each instruction and then of the code's end.
-EXPORT __attribute__((minsize)) void vc4rt_decode(const u8 *code, u32 length, Step *steps, u32 *firsts) {
+EXPORT __attribute__((minsize))
+void vc4rt_decode(const u8 *code, u32 length, Step *steps, u32 *firsts) {
     Step *next = steps;
     for (u32 index = 0, landing = ~0u;; index++) {
         if (index == landing) *next++ = (Step){.op = Op_land, .index = index};

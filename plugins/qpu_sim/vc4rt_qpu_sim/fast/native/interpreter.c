@@ -73,7 +73,8 @@ static i64 run_alone(Qpu *q, i64 fuel) {
 }
 
 static void leave_code(Qpu *q, u32 length) {
-    if (q->pc == length) fail(q, length - 1, Fault_STRAY, q->code_address + length * INSTRUCTION_BYTES);
+    u32 end = q->code_address + length * INSTRUCTION_BYTES;
+    if (q->pc == length) fail(q, length - 1, Fault_STRAY, end);
     else fail(q, q->stray_index, Fault_STRAY, q->stray_address);
 }
 

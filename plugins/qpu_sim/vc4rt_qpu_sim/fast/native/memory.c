@@ -147,7 +147,8 @@ static void vpm_move(Qpu *q, u32 index, u32 setup, bool write) {
     if (size == 3) return fail(q, index, Fault_BAD_SETUP, setup);
     u32 place = FIELD(setup, 0, 8) >> part_bits & 63, part = FIELD(setup, 0, part_bits);
     bool laned = FIELD(setup, 10, 1), horizontal = FIELD(setup, 11, 1);
-    u8 *first = q->vpm + (horizontal ? place * ROW_BYTES : (place & 48) * ROW_BYTES + place % 16 * 4);
+    u32 row = horizontal ? place : place & 48, column = horizontal ? 0 : place % 16;
+    u8 *first = q->vpm + row * ROW_BYTES + column * 4;
     u32 *lanes = (u32 *)&q->transfer;
     if (size == 0 && horizontal && !laned) {
         typedef u8 narrowed VECTOR(LANES);

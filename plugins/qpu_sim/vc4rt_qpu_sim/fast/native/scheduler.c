@@ -181,7 +181,8 @@ static u32 report(const Launch *launch, bool stuck) {
 EXPORT u32 vc4rt_advance(Launch *launch, double seconds) {
     i64 start = now(), deadline = start + (i64)(seconds * 1e9);
     if (!launch->warmed_up) {
-        if (work_alone(launch, MIN(deadline, start + SOLO_NANOSECONDS))) return report(launch, true);
+        if (work_alone(launch, MIN(deadline, start + SOLO_NANOSECONDS)))
+            return report(launch, true);
         launch->warmed_up = true;
     }
     if (deadline - now() > SOLO_NANOSECONDS && threads_would_help(launch))
@@ -230,7 +231,8 @@ Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *re
         q->launch = launch;
         q->slots[Slot_QPU_NUMBER] = i;
 #pragma nounroll
-        for (u32 slot = Slot_LANE_NUMBERS; slot < Slot_END; slot++) q->slots[slot] = fixed_slot(slot);
+        for (u32 slot = Slot_LANE_NUMBERS; slot < Slot_END; slot++)
+            q->slots[slot] = fixed_slot(slot);
         q->code_address = request->code_address;
         q->uniforms = request->words[i];
         q->real_mutex = !request->independent || request->atomics;

@@ -12,6 +12,7 @@ VALUE(signed_lanes, lane_field(n, 0) - 2 * lane_field(n, 1))
 VALUE(unsigned_lanes, lane_field(n, 0) + 2 * lane_field(n, 1))
 VALUE(link, q->code_address + n)
 
+// The translator spells these three out, to hand one's result to the next before `as_result`.
 VALUE(fadd, as_result(host_fadd((fvec)a, (fvec)b)))
 VALUE(fsub, as_result(host_fsub((fvec)a, (fvec)b)))
 VALUE(fmul, as_result(host_fmul((fvec)a, (fvec)b)))
@@ -50,7 +51,7 @@ VALUE(carry_sub, (vec)(a < b))
 VALUE(carry_shr, -((a << 1) >> (b & 31) & 1))
 VALUE(carry_shl, -((a >> 1) >> (~b & 31) & 1))
 VALUE(carry_max, (vec)((ivec)a > (ivec)b))
-VALUE(carry_mul24, (vec)(AS_FLOAT((a & 0xFFFFFF) ^ opaque_zero) * AS_FLOAT(b & 0xFFFFFF) >= 0x1p24f))
+VALUE(carry_mul24, (vec)mul24_carries(a, b))
 
 // `a` in the lanes where the flags `c` say so, and `b` in the others.
 VALUE(where_zero, choose(c == 0, a, b))
@@ -60,7 +61,7 @@ VALUE(where_negative, choose((ivec)c < 0, a, b))
 VALUE(rotate, rotate(a, n + b[0]))
 VALUE(rotate_quads, rotate_quads(a, n + b[0]))
 VALUE(lane_zero, a[0])
-VALUE(quad_leaders, __builtin_shufflevector(a, a, 0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12))
+VALUE(quad_leaders, quad_leaders(a))
 
 // `n` is the mode of the pack or unpack.
 VALUE(unpack_integer, unpack(n, false, a))
