@@ -32,9 +32,17 @@ __all__ = [
 T = TypeVar("T")
 
 
+def _running_loop() -> asyncio.AbstractEventLoop:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        message = "vc4rt.aio needs a running asyncio loop; under trio, use vc4rt.open_context"
+        raise vc4rt.Error(vc4rt.ErrorCode.INVALID_OPERATION, message) from None
+
+
 async def _run(function: Callable[..., Awaitable[T]], *args: object) -> T:
     """Await an async function on the trio thread. Cancelling this cancels that."""
-    loop = asyncio.get_running_loop()
+    loop = _running_loop()
     outcomes: list[outcome.Outcome[T]] = []
     ended = asyncio.Event()
 
@@ -151,7 +159,7 @@ else:
     @wraps(vc4rt.open_context, assigned=["__doc__"])
     @asynccontextmanager
     async def open_context(*args, **options):
-        mirror = _Asyncio(asyncio.get_running_loop())
+        mirror = _Asyncio(_running_loop())
         try:
             async with _enter(Call(mirror, vc4rt.open_context, args, options)) as context:
                 bridge.watch_sigterm()

@@ -296,3 +296,8 @@ def test_loops_come_and_go(backend):
             return await ctx.create_queue().read(await ctx.create_buffer(b"x"))
 
     assert [bytes(asyncio.run(main())) for _ in range(3)] == [b"x"] * 3
+
+
+async def test_under_trio_it_names_the_right_function(backend):
+    with pytest.raises(vc4rt.Error, match=r"under trio, use vc4rt\.open_context"):
+        await aio.open_context(backend).__aenter__()

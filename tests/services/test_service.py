@@ -1,6 +1,7 @@
 """The example service, started as its docstring says and reached over loopback."""
 
 import io
+import re
 import signal
 import struct
 import zlib
@@ -23,7 +24,9 @@ def service(request):
         service.process.send_signal(signal.SIGTERM if request.param == "trio" else signal.SIGINT)
         assert service.process.wait(PATIENCE) == 0
         service.log.seek(0)
-        assert [line for line in service.log if b"Running on" not in line] == []
+        for entry in re.split(r"^(?=\[\d)", service.log.read().decode(), flags=re.MULTILINE):
+            # Hypercorn's trio worker logs the second when a client leaves in mid-answer.
+            assert re.fullmatch(r"|.*Running on.*\n", entry) or "BusyResourceError" in entry, entry
 
 
 async def post(service, content, name="blur"):
@@ -31,10 +34,10 @@ async def post(service, content, name="blur"):
         return await client.post(f"/filters/{name}", content=content)
 
 
-async def until_metric(service, name, condition):
-    with trio.fail_after(PATIENCE):
-        while not condition((await service.metrics()).get(name, 0)):
-            await trio.sleep(0.002)
+async def until(service, condition):
+    while not condition(metrics := await service.metrics()):
+        await trio.sleep(0.002)
+    return metrics
 
 
 def png_that_claims(width, height):
@@ -94,10 +97,13 @@ async def test_requests_beyond_the_limit_are_refused_until_others_leave(service)
 async def test_hanging_up_cancels_the_kernel(service):
     png = io.BytesIO()
     Image.new("RGB", (4000, 2000)).save(png, "PNG", compress_level=1)
-    failed = "vc4rt_commands_failed_total"
-    before = (await service.metrics())[failed]
+    done, failed = "vc4rt_commands_completed_total", "vc4rt_commands_failed_total"
+    before = now = await service.metrics()
     with trio.fail_after(PATIENCE):
-        while (await service.metrics())[failed] == before:  # the kernel may end first
+        while now[failed] == before[failed]:  # try again if the kernel ended first
+            before = now
             async with await service.begin_upload("blur", png.getvalue(), png.tell()):
-                await until_metric(service, "vc4rt_memory_used_bytes", lambda used: used > 3e7)
-            await until_metric(service, "vc4rt_memory_used_bytes", lambda used: used == 0)
+                await until(
+                    service, lambda m, b=before: m["vc4rt_commands_pending"] or m[done] > b[done]
+                )
+            now = await until(service, lambda m: m["vc4rt_memory_used_bytes"] == 0)

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import trio
 
+from vc4rt import termination
 from vc4rt.bridge.thread import Loop, current, shutdown
 
 T = TypeVar("T")
@@ -90,5 +91,4 @@ def watch_sigterm() -> None:
 def _terminate(*_: object) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # so a second one does not wait
     shutdown()
-    signal.raise_signal(signal.SIGTERM)
-    os._exit(128 + signal.SIGTERM)  # a container's first process is deaf to the default action
+    termination.terminate()
