@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from vc4rt_qpu_sim import QpuSimulator
 
+from vc4rt import profiles
 from vc4rt.errors import Error, ErrorCode
 
 MIB = 1 << 20
@@ -95,3 +96,10 @@ def test_without_its_tools_the_fast_engine_gives_way_unless_it_was_asked_for(mon
     with pytest.raises(Error, match="needs the ziglang") as caught:
         QpuSimulator("fast").open_machine()
     assert caught.value.code == ErrorCode.DEVICE_NOT_AVAILABLE
+
+
+def test_closing_a_device_ends_the_compilers_process(monkeypatch):
+    calls = []
+    monkeypatch.setattr("vc4rt.compiler.unload", lambda: calls.append("unload"))
+    QpuSimulator("checked").vc4rt_open_device(profiles.DEFAULT).close()
+    assert calls == ["unload"]

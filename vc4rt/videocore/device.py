@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from vc4rt import compiler
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Memory
 from vc4rt.profiles import Profile
@@ -36,6 +37,7 @@ class VideoCoreDevice:
             workspace.free()
 
     def close(self) -> None:
+        compiler.unload()  # its process must not outlive the context
         self._spares.clear()
         self.machine.close()
 
