@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import sys
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,6 +15,7 @@ BASE = 0x1000_0000
 MAX_BYTES = (1 << 32) - 2 * BASE
 
 _WORTH_DROPPING = 256 << 10  # bytes; fewer are quicker to overwrite
+_WORTH_HUGE_PAGES = 4 << 20  # as numpy has it; copies are a quarter quicker
 
 
 class Ram:
@@ -30,6 +32,9 @@ class Ram:
         if size >= _WORTH_DROPPING and sys.platform == "linux":  # only Linux zeroes what it drops
             first, last = offset + -offset % mmap.PAGESIZE, end - end % mmap.PAGESIZE
             self._pages.madvise(mmap.MADV_DONTNEED, first, last - first)
+            if size >= _WORTH_HUGE_PAGES:
+                with suppress(OSError):  # the kernel may have none
+                    self._pages.madvise(mmap.MADV_HUGEPAGE, first, last - first)
             self.data[offset:first] = 0
             offset = last
         self.data[offset:end] = 0
