@@ -122,7 +122,7 @@ def _function(number: int, entry: Entry) -> str:
         returns, ending = "int32_t", "return call.status;"
     elif entry.returns == "object":
         parameters.append("int32_t *status")
-        ending = f"if (status) *status = call.status; {ending}"
+        ending = f"if (status) *status = call.status;\n    {ending}"
     return (
         f"static {returns} on_{entry.name}({', '.join(parameters) or 'void'}) {{\n"
         f"    struct call call = {{.entry = {number}, .words = {{{', '.join(words) or 0}}}}};\n"
@@ -132,9 +132,9 @@ def _function(number: int, entry: Entry) -> str:
 
 
 def _fallback(name: str) -> str:
-    """Cleaning up always succeeds: see ``enum fallback``."""
+    """What PyOpenCL's destructors call always succeeds: see ``enum fallback``."""
     if name.startswith("clRelease"):
         return "DEFER"
     if name == "clEnqueueUnmapMemObject":
         return "DEFER_UNMAP"
-    return "SUCCEED" if name in ("clFlush", "clFinish", "clWaitForEvents") else "REFUSE"
+    return "SUCCEED" if name == "clWaitForEvents" else "REFUSE"
