@@ -231,14 +231,12 @@ class Context(Resource):
         session, system = self._session, self._session.system
         if session.thread is not None:
             session.check()
-        session.reap()
-        objects = session.objects.values()
-        queues = [reference() for kind, reference in objects if kind == Queue._c_type]
+        objects = session.live()
         return Statistics(
-            queue_depths={q.id: q.pending for q in queues if isinstance(q, Queue)},
+            queue_depths={q.id: q.pending for q in objects if isinstance(q, Queue)},
             memory_used=session.memory_used,
             memory_total=session.limits["GLOBAL_MEM_SIZE"],
-            live_objects=Counter(kind for kind, _ in objects),
+            live_objects=Counter(resource._c_type for resource in objects),
             commands_completed=session.completed,
             commands_failed=session.failed,
             busy_seconds=system.device.busy / 1e9,

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from vc4rt.resource import Resource
 
 _Launcher = Callable[[contracts.KernelLaunch], contracts.Job]
+_MOST_DROPPED = 256  # so that garbage neither piles up nor stalls the loop when it goes
 _open: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
@@ -44,7 +45,7 @@ class Session:
         self.launch = _launcher(hook.vc4rt_launch, opened)
         self.on_error = on_error
         self.ids = itertools.count(1)
-        self.objects: dict[int, tuple[str, weakref.ref[Resource]]] = {}
+        self.objects: dict[int, weakref.ref[Resource]] = {}
         self.dropped: deque[Resource] = deque()
         self.deletions = trio.lowlevel.ParkingLot()  # woken when memory or the context is freed
         self.memory_used = self.completed = self.failed = 0
@@ -80,8 +81,7 @@ class Session:
     def add(self, resource: Resource) -> ObjectInfo | None:
         if self.dropped:
             self.reap()
-        reference = weakref.ref(resource)
-        self.objects[resource.id] = (resource._c_type, reference)
+        reference = self.objects[resource.id] = weakref.ref(resource)
         if not self.watches_objects:
             return None
         info = ObjectInfo(resource.id, resource._c_type, find_origin(), reference)
@@ -91,7 +91,7 @@ class Session:
     def drop(self, resource: Resource, *, urgent: bool) -> None:
         """Take a handle that has become garbage. Safe from any thread, at any moment."""
         self.dropped.append(resource)
-        if urgent and self.thread is not None:
+        if (urgent or len(self.dropped) == _MOST_DROPPED) and self.thread is not None:
             with suppress(trio.RunFinishedError):
                 self._token.run_sync_soon(self.reap, idempotent=True)
 
@@ -101,7 +101,7 @@ class Session:
 
     def live(self) -> list[Resource]:
         self.reap()
-        return [found for _, reference in list(self.objects.values()) if (found := reference())]
+        return [found for reference in list(self.objects.values()) if (found := reference())]
 
     def waited(
         self, *, event: int | None = None, queue: int | None = None, before: int = 0

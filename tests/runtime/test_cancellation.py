@@ -210,6 +210,22 @@ async def test_a_build_can_be_given_up(how):
     assert program.build_status != BuildStatus.SUCCESS and backend.device.programs == []
 
 
+@pytest.mark.parametrize("slow", ["build", "allocation"])
+async def test_what_a_cancelled_call_was_making_is_freed(autojump_clock, slow):
+    class Slow(VirtualScheduler):
+        async def offload(self, function):
+            result = function()
+            await trio.sleep(SLICE)
+            return result
+
+    async with open_rig(scheduler=Slow()) as rig:
+        with trio.move_on_after(SLICE / 2):
+            await (rig.ctx.build("nothing") if slow == "build" else rig.ctx.create_buffer(2 << 20))
+        assert len(rig.device.programs) + len(rig.device.memories) == 3
+        await settle()
+        assert len(rig.device.programs) == len(rig.device.memories) == rig.count("cl_program") == 1
+
+
 async def test_random_cancellation_failure_and_dropped_handles_leave_nothing(rig, ctx):
     random = np.random.default_rng(1)
     queues = [ctx.create_queue(out_of_order=bool(n % 2), max_pending=8) for n in range(4)]

@@ -41,6 +41,13 @@ def test_the_default_backend(monkeypatch, tmp_path, compatible, variable, backen
     assert discovery.default_backend() == backend
 
 
+def test_the_choice_of_backend_is_logged(monkeypatch, logged):
+    monkeypatch.setenv("VC4RT_BACKEND", "qpu_sim")
+    monkeypatch.setenv("VC4RT_PROFILE", "vc4cl")
+    assert vc4rt.Platform().device.max_work_group_size == 12
+    assert logged("backend_chosen")[0]["backend"] == "qpu_sim"
+
+
 def test_a_plugin_that_fails_to_load_leaves_the_others_usable(monkeypatch):
     entry = EntryPoint("broken", "no_such_module:Plugin", "vc4rt")
     monkeypatch.setitem(discovery.installed(), "broken", entry)
@@ -97,6 +104,20 @@ async def test_an_observer_sees_commands_their_memory_and_waits(autojump_clock):
         Access(y.id, y.id, Box(0, 240), True, True),
     )
     assert seen == [("saxpy", accesses, None), event.id]
+
+
+async def test_an_add_on_may_wrap_a_launch(autojump_clock):
+    launched = []
+
+    class Wrapper:
+        @hookimpl(wrapper=True)
+        def vc4rt_launch(self, device, launch):
+            launched.append(launch.kernel)
+            return (yield)
+
+    async with open_rig(plugins=[Wrapper()]) as rig:
+        await rig.append(1).wait()
+    assert (launched, rig.appended) == (["append"], [1])
 
 
 async def test_an_observer_that_raises_disturbs_no_command(autojump_clock):

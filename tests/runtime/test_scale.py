@@ -31,6 +31,16 @@ async def test_a_failure_passes_down_100_000_events():
     await run_chain(100_000, [True, True], fails=True)
 
 
+async def test_dropped_events_do_not_pile_up_until_the_next_call():
+    tracker = vc4rt.LiveObjects()
+    async with vc4rt.open_context(PythonBackend(), plugins=[tracker]) as ctx:
+        queue = ctx.create_queue()
+        for _ in range(1000):
+            queue.enqueue_marker()
+        await queue.finish()
+        assert len(tracker.report()) < 300
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("queues", [[False], [True], [False, True]])
 async def test_100_000_dependent_events_complete(queues):

@@ -100,6 +100,17 @@ async def test_the_governor_caps_the_heat_of_a_long_kernel(autojump_clock, gover
         assert 59 < hottest < 61 if governor else hottest > 85
 
 
+async def test_a_sensor_that_fails_holds_nothing(autojump_clock):
+    class Broken:
+        @vc4rt.hookimpl
+        def vc4rt_temperature(self):
+            raise vc4rt.Error(-5, "no reading")
+
+    async with open_rig(plugins=[Broken()], governor=vc4rt.Governor(0, 0)) as rig:
+        await rig.run("nothing", timeout=1)
+        assert rig.ctx.statistics().temperature is None
+
+
 async def test_fake_thermal_cools_on_the_clock(autojump_clock):
     async with open_rig(plugins=[FakeThermal(40.9, heating=1000, half_life=2)]) as rig:
         device = rig.ctx.device

@@ -161,6 +161,14 @@ async def test_binaries_objects_and_libraries(ctx, program, queue):
     await assert_still_works(await ctx.link([main, library]), queue)
 
 
+async def test_hand_written_code_is_checked(queue):
+    with raises("INVALID_BINARY", "7 bytes"):
+        queue.enqueue_qpu_code(bytes(7), [[0]])
+    for uniforms in ([], [1], [[1 << 32]], [[0.5]]):
+        with raises("INVALID_VALUE", "uniform"):
+            queue.enqueue_qpu_code(bytes(8), uniforms)
+
+
 async def test_the_vc4cl_profile_is_reported_and_enforced():
     async with vc4rt.open_context("qpu_sim", profile="vc4cl") as ctx:
         assert ctx.device.max_work_group_size == 12
