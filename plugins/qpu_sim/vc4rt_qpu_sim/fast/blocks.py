@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from vc4rt.qpu.activity import Counts
 from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES, LoadMode, Signal
 
 # The C compiler's time, counted in the instructions that translated code must run to win it back.
@@ -36,13 +37,19 @@ class Blocks:
         return start + int(self._sizes[np.searchsorted(self.starts, start)])
 
     def worth_translating(
-        self, executions: NDArray[np.float64], translated: NDArray[np.bool_]
-    ) -> list[int]:
-        """Return the starts of as many of the hottest blocks as would together repay a unit."""
-        heat = np.maximum.reduceat(executions, self.starts) * ~translated[self.starts]
-        order = np.argsort(-heat, kind="stable")
-        heat, sizes = heat[order], self._sizes[order]
-        repaid = np.cumsum((heat - INSTRUCTION_COST) * sizes) >= UNIT_COST
-        fits = (np.cumsum(sizes) <= _UNIT_INSTRUCTIONS) & (heat >= _TOO_COLD)
+        self, executions: Counts, translated: NDArray[np.bool_], instructions: int
+    ) -> tuple[list[int], float]:
+        """Return the starts of as many of the hottest blocks as would together repay a unit.
+
+        The untranslated blocks are taken to run this many instructions, shared out as in
+        ``executions``. Also return the share that stays with the interpreter.
+        """
+        runs = np.maximum.reduceat(executions, self.starts) * ~translated[self.starts]
+        order = np.argsort(-runs, kind="stable")
+        sizes = self._sizes[order]
+        shares = runs[order] * sizes / max(runs @ self._sizes, 1)
+        gains = shares * instructions
+        repaid = np.cumsum(gains - INSTRUCTION_COST * sizes) >= UNIT_COST
+        fits = (np.cumsum(sizes) <= _UNIT_INSTRUCTIONS) & (gains >= _TOO_COLD * sizes)
         count = np.flatnonzero(repaid & fits).max(initial=-1) + 1
-        return sorted(self.starts[order[:count]].tolist())
+        return sorted(self.starts[order[:count]].tolist()), float(shares[count:].sum())

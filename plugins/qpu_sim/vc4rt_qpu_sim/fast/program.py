@@ -10,9 +10,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cached_property, lru_cache, partial
 
-import numpy as np
-from numpy.typing import NDArray
-
 from vc4rt import log
 from vc4rt.cache import digest
 from vc4rt.errors import Error
@@ -27,6 +24,7 @@ from vc4rt_qpu_sim.fast.runtime import LIBRARIES, Runtime, in_background
 # A launch this long is likely to be repeated, so its code gets one small unit on credit.
 _LONG_LAUNCH = 2_000_000  # instructions
 _CREDIT = 4 * UNIT_COST
+_FIRST_TRY = 2 * UNIT_COST
 _UNITS_LIMIT = 16  # each holds a file descriptor
 _PROGRAMS_KEPT = 64
 
@@ -37,8 +35,8 @@ class Program:
         self.length = len(code) // INSTRUCTION_BYTES
         self.new_report = report_type(self.length)
         self.decoded: Decoded | None = None
-        self.interpreted = 0  # instructions, in all launches since the last unit was made
-        self._next_try = 2 * UNIT_COST
+        self.interpreted = 0  # instructions, in all launches, of what is still untranslated
+        self._next_try = _FIRST_TRY
         self._has_credit = True
         self._searched_disk = False
         self._task: Future[None] | None = None
@@ -61,8 +59,8 @@ class Program:
             on_credit = self._has_credit and interpreted >= _LONG_LAUNCH
             if on_credit or self.interpreted >= self._next_try:
                 self._has_credit &= not on_credit
-                scale = (self.interpreted + on_credit * _CREDIT) / interpreted
-                self._task = in_background(partial(self._add_unit, executions() * scale))
+                expected = self.interpreted + on_credit * _CREDIT
+                self._task = in_background(partial(self._add_unit, executions(), expected))
             elif not self._searched_disk:
                 self._task = in_background(self._load_from_disk)
             return on_credit
@@ -88,19 +86,23 @@ class Program:
     def blocks(self) -> Blocks:
         return Blocks(self.code)
 
-    def _add_unit(self, executions: NDArray[np.float64]) -> None:
+    def _add_unit(self, executions: Counts, expected: int) -> None:
         assert self.decoded
         if not self._searched_disk:
             self._load_from_disk()
             if self._libraries:
                 return
-        starts = self.blocks.worth_translating(executions, self.decoded.translations != 0)
-        self._next_try = max(self._next_try, 2 * self.interpreted)
-        if starts:
-            try:
-                self.translate(starts)
-            except Error as error:
-                log.warning("interpreting, not translating", cause=error.message)
+        translated = self.decoded.translations != 0
+        starts, left = self.blocks.worth_translating(executions, translated, expected)
+        self._next_try = max(_FIRST_TRY, self.interpreted * 3 // 2)
+        if not starts:
+            return
+        try:
+            self.translate(starts)
+        except Error as error:
+            log.warning("interpreting, not translating", cause=error.message)
+        else:
+            self.interpreted, self._next_try = int(self.interpreted * left), _FIRST_TRY
 
     def _load_from_disk(self) -> None:
         self._searched_disk = True
@@ -109,13 +111,14 @@ class Program:
                 image := LIBRARIES.get(self._next_key())
             ):
                 self._install(image)
+                self.interpreted = 0
 
     def _install(self, image: bytes) -> None:
         assert self.decoded
         library = toolchain.load_library(image)
         self._libraries.append(library)
         library.vc4rt_install(ctypes.c_void_p(self.decoded.translations.ctypes.data))
-        self.interpreted, self._next_try, self._has_credit = 0, 2 * UNIT_COST, False
+        self._has_credit = False
 
     def _next_key(self) -> str:
         return digest(toolchain.version(), self.code, str(len(self._libraries)))

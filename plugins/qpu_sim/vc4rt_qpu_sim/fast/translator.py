@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from itertools import groupby, islice
 
 from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES
 from vc4rt_qpu_sim.fast.blocks import Blocks
 from vc4rt_qpu_sim.fast.decoded import Decoded
 from vc4rt_qpu_sim.fast.steps import Slot, Step
+from vc4rt_qpu_sim.fast.stretches import call, stretch
 
 _NONE = Slot.IMMEDIATES
 _WAITS = ("acquire_mutex", "move_semaphore")
-_FLOAT_OPERATIONS = ("fadd", "fsub", "fmul")
+_LONGEST_STRETCH = 64  # steps; its operands all stay alive to its end
 
 
 def source(decoded: Decoded, blocks: Blocks, chosen: list[int]) -> str:
@@ -53,16 +55,20 @@ class _Unit:
         self.variables: set[int] = set()
         self._length = length
         self._chosen = frozenset(chosen)
-        self._floats: dict[int, str] = {}  # for a slot, a variable that can stand in as an operand
-        self._float_count = 0
 
     def block(self, start: int, end: int, steps: Iterator[Step]) -> Iterator[str]:
         """A branch's delay slots belong to its block, even if other code jumps into them."""
-        self._floats.clear()
         branch: Step | None = None
+        straight: list[Step] = []
         yield f"at{start}:"
         for step in steps:
-            if step.op == "land" or (step.at >= end and not branch):
+            is_past = step.op == "land" or (step.at >= end and not branch)
+            if not is_past and step.op not in ("leave", "branch", *_WAITS):
+                straight.append(step)
+                continue
+            yield from self._straight(straight)
+            straight.clear()
+            if is_past:
                 end = step.at if branch else min(step.at, end)
                 yield f"fuel -= {end - start};"
                 if branch:
@@ -76,13 +82,11 @@ class _Unit:
             if step.op == "branch":
                 branch = step
                 yield self._branch(branch, [next(steps) for _ in range(branch.skips)])
-            elif step.op in _WAITS:
+            else:
                 if branch:
                     slots_left = branch.at + DELAY_SLOTS - step.at
                     leave = f"q->jumps[{slots_left}] = taken ? target + 1 : NO_JUMP; {leave}"
                 yield f"if (UNLIKELY(!{self._call(step)})) {{ {leave} }}"
-            else:
-                yield self._statement(step)
 
     def _branch(self, branch: Step, link: list[Step]) -> str:
         target: int | str | None = self._known_target(branch)
@@ -90,7 +94,7 @@ class _Unit:
             origin = "q->code_address" if branch.absolute else 0
             offset = f"{branch.n}u + {self._slot(branch.b)}[LANES - 1] - {origin}"
             target = f"branch_target(q, {branch.at}, {offset}, {self._length})"
-        writes = " ".join(map(self._statement, link))
+        writes = " ".join(self._straight(link))
         taken = f"branch_is_taken({branch.cond}, {self._slot(branch.a)})"
         return f"if ((taken = {taken})) {{ target = {target}; {writes} }}"
 
@@ -109,23 +113,16 @@ class _Unit:
     def _go(self, index: int) -> str:
         return f"goto at{index};" if index in self._chosen else f"target = {index}; goto leave;"
 
-    def _statement(self, step: Step) -> str:
-        if step.op in _FLOAT_OPERATIONS:
-            a, b = (self._floats.get(s, f"as_operand({self._slot(s)})") for s in (step.a, step.b))
-            self._float_count += 1
-            name = self._floats[step.to] = f"f{self._float_count}"
-            result = f"{self._slot(step.to)} = as_result({name});"
-            return f"fvec {name} = host_{step.op}({a}, {b}); {result}"
-        if step.op == "move" and step.a in self._floats:
-            self._floats[step.to] = self._floats[step.a]
-        else:
-            self._floats.pop(step.to, None)
-        call = self._call(step)
-        return f"{call};" if step.to == _NONE else f"{self._slot(step.to)} = {call};"
+    def _straight(self, steps: list[Step]) -> Iterator[str]:
+        for has_effect, group in groupby(steps, lambda step: step.to == _NONE):
+            if has_effect:
+                yield from (f"{self._call(step)};" for step in group)
+            else:
+                while some := list(islice(group, _LONGEST_STRETCH)):
+                    yield stretch(some, self._slot)
 
     def _call(self, step: Step) -> str:
-        operands = ", ".join(map(self._slot, (step.a, step.b, step.c)))
-        return f"step_{step.op}(q, {step.at}, {step.n}u, {operands})"
+        return call(step, [self._slot(slot) for slot in (step.a, step.b, step.c)])
 
     def _slot(self, slot: int) -> str:
         if slot >= Slot.LANE_NUMBERS:

@@ -24,25 +24,22 @@ INLINE fvec as_operand(vec v) { return (fvec)(v ^ opaque_zero); }
 INLINE vec as_result(fvec v) { return (vec)(v + (fvec)opaque_zero); }
 
 // Turns a NaN into the infinity of its sign, which is how a QPU's adder and multiplier see it.
-INLINE fvec without_nan(fvec v) {
-    return (fvec)MIN((vec)MIN((ivec)v, (ivec)INFINITE), (vec)(SIGN | INFINITE));
+INLINE fvec without_nan(vec v) {
+    return (fvec)MIN((vec)MIN((ivec)as_operand(v), (ivec)INFINITE), (vec)(SIGN | INFINITE));
 }
 
-// The host's answer is right unless it is a NaN. Testing for that, with a branch, keeps the rare
-// case out of the way of the next operation.
-#define FLOAT_OPERATION(name, operator, if_undefined)                            \
-    INLINE fvec host_##name(fvec a, fvec b) {                                    \
-        fvec result = a operator b;                                              \
-        if (!UNLIKELY(lane_bits(result != result))) return result;               \
-        a = without_nan(a), b = without_nan(b);                                  \
-        result = a operator b;                                                   \
-        return (fvec)choose(result != result, (vec)(if_undefined), (vec)result); \
-    }
+INLINE vec unless_nan(fvec v, vec instead) { return choose(v != v, instead, as_result(v)); }
 
 // Of two opposite infinities the second wins, and zero times anything is zero.
-FLOAT_OPERATION(fadd, +, b)
-FLOAT_OPERATION(fsub, -, -b)
-FLOAT_OPERATION(fmul, *, (fvec)0)
+INLINE vec exact_fadd(vec a, vec b) {
+    return unless_nan(without_nan(a) + without_nan(b), (vec)without_nan(b));
+}
+INLINE vec exact_fsub(vec a, vec b) { return exact_fadd(a, b ^ SIGN); }
+INLINE vec exact_fmul(vec a, vec b) { return unless_nan(without_nan(a) * without_nan(b), 0); }
+
+// The host's own answer is right unless it is a NaN.
+INLINE bool has_nan(fvec v) { return UNLIKELY(lane_bits(v != v)); }
+#define HOST_OR(exact, host) (has_nan(host) ? exact(a, b) : as_result(host))
 
 // Integers in the order of the floats, with the two zeros equal.
 INLINE ivec float_rank(vec v) {

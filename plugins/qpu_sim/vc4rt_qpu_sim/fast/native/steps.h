@@ -12,10 +12,10 @@ VALUE(signed_lanes, lane_field(n, 0) - 2 * lane_field(n, 1))
 VALUE(unsigned_lanes, lane_field(n, 0) + 2 * lane_field(n, 1))
 VALUE(link, q->code_address + n)
 
-// The translator spells these three out, to hand one's result to the next before `as_result`.
-VALUE(fadd, as_result(host_fadd((fvec)a, (fvec)b)))
-VALUE(fsub, as_result(host_fsub((fvec)a, (fvec)b)))
-VALUE(fmul, as_result(host_fmul((fvec)a, (fvec)b)))
+// stretches.py writes these three out, so as to test many results for NaNs at once.
+VALUE(fadd, HOST_OR(exact_fadd, (fvec)a + (fvec)b))
+VALUE(fsub, HOST_OR(exact_fsub, (fvec)a - (fvec)b))
+VALUE(fmul, HOST_OR(exact_fmul, (fvec)a * (fvec)b))
 VALUE(fmin, choose(float_rank(a) > float_rank(b), b, a))
 VALUE(fmax, choose(float_rank(a) > float_rank(b), a, b))
 VALUE(fminabs, MIN(a & ~SIGN, b & ~SIGN))
@@ -73,7 +73,7 @@ VALUE(float_to_half, float_to_half(a))
 VALUE(float_to_byte, float_to_byte(a))
 VALUE(place, place(n, a, b))
 
-VALUE(recip, roughly((vec)(1.0f / (fvec)as_result(without_nan(as_operand(a))))))
+VALUE(recip, roughly((vec)(1.0f / (fvec)as_result(without_nan(a)))))
 VALUE(rsqrt, roughly((vec)(1.0f / __builtin_elementwise_sqrt((fvec)magnitude_of(a)))))
 VALUE(exp2, roughly(rough_exp2((vec)as_operand(a))))
 VALUE(log2, rough_log2(magnitude_of(a)))
