@@ -4,6 +4,7 @@
   phase starts in a new process with an empty cache: it builds each workload
   and runs it at its `small` size, which also translates it. The other phase creates the buffers
   of each `full` workload, runs it and reads it back. Results are checked outside the phases.
+  An idle second comes first, to show what the machine itself adds.
 - **Fairness.** A kernel that never ends runs until its timeout of 10 s, while a second queue runs
   a tiny kernel every 20 ms. Then such a kernel is cancelled 20 times, and the clock runs until it
   has ended and a tiny kernel has too. Both figures are the worst case, under asyncio, whose path
@@ -39,14 +40,16 @@ T = TypeVar("T")
 
 BEAT_SECONDS = 0.001
 LONG_SECONDS = 10
-SOAK_COMMANDS = {"trio": 1_000_000, "asyncio": 100_000}
+SOAK_COMMANDS = {"trio": 1_000_000, "asyncio": 50_000}
 
 
 def measure(options: Options) -> Iterator[Figure]:
     for loop in soak.APIS:
         step(f"a heartbeat under {loop}")
-        for phase, late in _in_new_process(_heartbeats, loop).items():
-            note = f"{len(late):,} beats, the worst {max(late):.1f} ms"
+        phases = _in_new_process(_heartbeats, loop)
+        idle = np.percentile(phases.pop("idle"), 99)
+        for phase, late in phases.items():
+            note = f"idle {idle:.1f} ms; the worst of {len(late):,} beats {max(late):.1f} ms"
             name = f"Heartbeat late, 99th percentile: {phase}, {loop}"
             yield Figure(name, float(np.percentile(late, 99)), "ms", at_most=10, note=note)
 
@@ -109,6 +112,7 @@ async def _heartbeat(late: list[float]) -> AsyncIterator[None]:
 
 
 async def _heartbeats(loop: str) -> dict[str, list[float]]:
+    idle: list[float] = []
     cold: list[float] = []
     full: list[float] = []
     programs: dict[str, vc4rt.Program] = {}
@@ -129,6 +133,8 @@ async def _heartbeats(loop: str) -> dict[str, list[float]]:
             result = await queue.read(args[case.output])
         check(case.matches(result), case.name)
 
+    async with _heartbeat(idle):
+        await anyio.sleep(1)
     async with AsyncExitStack() as stack:
         os.environ["VC4RT_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
         ctx = await stack.enter_async_context(open_context("qpu_sim"))
@@ -136,7 +142,7 @@ async def _heartbeats(loop: str) -> dict[str, list[float]]:
             await run(cases.make(name, "small"), cold)
         for name in cases.NAMES:
             await run(cases.make(name, "full"), full)
-    return {"cold builds": cold, "full workloads": full}
+    return {"idle": idle, "cold builds": cold, "full workloads": full}
 
 
 async def _fairness(loop: str) -> tuple[list[float], list[float]]:

@@ -64,16 +64,23 @@ async def _run(function: Callable[..., Awaitable[T]], *args: object) -> T:
     return outcomes.pop().unwrap()
 
 
-@asynccontextmanager
-async def _enter(call: Call) -> AsyncIterator[Any]:
-    block = call.block()
-    failed = True
-    try:
-        yield await _run(call.enter, block)
-        failed = False
-    finally:
-        if block.entered:
-            await _run(block.exit, failed)
+class _Entry:
+    """For ``async with``. As a generator, asyncio's shutdown would close it under its user."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._block = call.block()
+
+    async def __aenter__(self) -> Any:
+        try:
+            return await _run(self._call.enter, self._block)
+        except BaseException as error:  # a cancellation may come too late to keep it shut
+            await self.__aexit__(type(error))
+            raise
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._block.entered:
+            await _run(self._block.exit, kind is not None)
 
 
 class _Asyncio(Mirror):
@@ -93,7 +100,7 @@ class _Asyncio(Mirror):
     @staticmethod
     def managing(function: Function) -> Function:
         def method(self: Handle, /, *args: Any, **options: Any) -> Any:
-            return _enter(Call(self._mirror, function, (self, *args), options))
+            return _Entry(Call(self._mirror, function, (self, *args), options))
 
         return method
 
@@ -161,7 +168,7 @@ else:
     async def open_context(*args, **options):
         mirror = _Asyncio(_running_loop())
         try:
-            async with _enter(Call(mirror, vc4rt.open_context, args, options)) as context:
+            async with _Entry(Call(mirror, vc4rt.open_context, args, options)) as context:
                 bridge.watch_sigterm()
                 yield context
         finally:

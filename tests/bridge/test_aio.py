@@ -301,3 +301,9 @@ def test_loops_come_and_go(backend):
 async def test_under_trio_it_names_the_right_function(backend):
     with pytest.raises(vc4rt.Error, match=r"under trio, use vc4rt\.open_context"):
         await aio.open_context(backend).__aenter__()
+
+
+def test_the_end_of_the_loop_closes_a_context_that_was_never_left(backend, caplog):
+    manager = aio.open_context(backend)
+    asyncio.run(manager.__aenter__())
+    assert backend.device.closed and not caplog.records
