@@ -111,8 +111,9 @@ class KernelJob(_Job):
         table = plan.table(units, len(call.arguments) // 4, address_of(workspace), printed)
         workspace.write(0, table.fill(call.arguments))
         regions = tuple(call.regions)
-        flags = (plan.independent, plan.atomics)
-        return Dispatch(plan.code, plan.code_address, table.addresses, regions, *flags), count
+        return Dispatch(
+            plan.code, plan.code_address, table.addresses, regions, plan.independent, plan.atomics
+        ), count
 
     def _set_up(self) -> Memory:
         call = self._call

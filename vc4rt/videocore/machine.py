@@ -19,7 +19,7 @@ class Region(NamedTuple):
     writable: bool
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which would triple the cost of making one
 class Dispatch:
     """One start of up to 12 QPUs on the same code, which is already in device memory."""
 
