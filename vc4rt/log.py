@@ -10,13 +10,11 @@ _standard = logging.getLogger("vc4rt")
 
 
 def enabled(level: int = logging.DEBUG) -> bool:
-    return _structlog_is_configured() or (_standard.isEnabledFor(level) and _standard.hasHandlers())
-
-
-def _structlog_is_configured() -> bool:
-    # Whoever configured it has imported it, so a silent process never pays for the import.
+    # Whoever configured structlog has imported it, so a silent process never pays for the import.
     is_configured = getattr(sys.modules.get("structlog"), "is_configured", None)
-    return is_configured is not None and is_configured()
+    if is_configured is not None and is_configured():
+        return True
+    return _standard.isEnabledFor(level) and _standard.hasHandlers()
 
 
 def _emit(level: int, event: str, /, **fields: object) -> None:
