@@ -1,10 +1,10 @@
 """Everything runs on the simulator, under trio and under asyncio through `vc4rt.aio`.
 
 - **Heartbeat.** A task sleeps 1 ms at a time and notes how much longer each sleep took. The cold
-  phase starts in a new process with an empty cache: it builds each workload
-  and runs it at its `small` size, which also translates it. The other phase creates the buffers
-  of each `full` workload, runs it and reads it back. Results are checked outside the phases.
-  An idle second comes first, to show what the machine itself adds.
+  phase starts in a new process with an empty cache: it builds each workload and runs it at its
+  `small` size. The other phase creates the buffers of each `full` workload, runs it and reads it
+  back. Results are checked outside the phases. An idle second comes first, to show what the machine
+  itself adds.
 - **Fairness.** A kernel that never ends runs until its timeout of 10 s, while a second queue runs
   a tiny kernel every 20 ms. Then such a kernel is cancelled 20 times, and the clock runs until it
   has ended and a tiny kernel has too. Both figures are the worst case, under asyncio, whose path
