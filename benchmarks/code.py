@@ -32,7 +32,7 @@ def measure(options: Options) -> Iterator[Figure]:
         step(name)
         ours = simulate(cases.make(name)).instructions
         gains[name] = BASELINE["kernels"][name]["O2"]["dynamic_instructions"] / ours
-        yield Figure("Instructions", ours, workload=name)
+        yield Figure("Instructions at `small`", ours, workload=name)
         yield Figure("Fewer than VC4C", gains[name], "x", workload=name)
     mean, worst = geometric_mean(gains.values()), min(gains, key=gains.__getitem__)
     yield Figure("Fewer instructions than VC4C, geometric mean", mean, "x", at_least=10)

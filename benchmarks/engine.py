@@ -35,7 +35,7 @@ def measure(options: Options) -> Iterator[Figure]:
         step(name)
         result = trio.run(race, cases.make(name, "full"), pocl)
         rates[name] = result.instructions / result.seconds / 1e6
-        yield Figure("First run", result.first_seconds * 1e3, "ms", workload=name)
+        yield Figure("First run at `full`", result.first_seconds * 1e3, "ms", workload=name)
         yield Figure("Later runs", result.seconds * 1e3, "ms", workload=name)
         yield Figure("Instruction rate", rates[name], "M/s", workload=name)
         if result.peer_seconds:
