@@ -212,10 +212,10 @@ def call(name, *operands):
     return f"{name}({', '.join(filter(None, (*operands, FUNCTIONS[name].pointer)))})"
 
 
-def errors(name, inputs, result):
+def errors(name, inputs, result, signed_zero=True):
     function = FUNCTIONS[name]
     exact = function.reference(*(values.astype(float) for values in inputs))
-    found = ulps(result, exact, function.signed_zero)
+    found = ulps(result, exact, signed_zero and function.signed_zero)
     if name == "lgamma":  # it has zeros among the negative numbers, where ulps mean little
         return np.where(inputs[0] < 0, np.fmin(found, np.abs(result - exact) * 2**23), found)
     return found

@@ -1,5 +1,7 @@
 """The math functions: accuracy, the results that must be exact, and the vector forms."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,19 @@ def identical(result, expected):
 def test_error_is_within_the_limit(name):
     error, arguments = accuracy.worst(name, 4000, seed=len(name))
     assert error <= limit(name), arguments
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_denormal_argument_counts_as_itself_or_as_zero(name):
+    floats = np.float32([1e-45, -1e-45, 1e-38, -1e-38, 0, accuracy.TINY, 1, -2.5, 1e38, INF, NAN])
+    axes = [accuracy.SPECIAL_INTEGERS if span is int else floats for span in FUNCTIONS[name].spans]
+    inputs = [axis.ravel() for axis in np.meshgrid(*axes)]
+    result = evaluate(accuracy.call(name, *"abc"[: len(inputs)]), np.float32, *inputs)
+    readings = [(x, x * (abs(x.astype(float)) >= accuracy.TINY)) for x in inputs]
+    with np.errstate(all="ignore"):
+        each = [accuracy.errors(name, read, result, False) for read in itertools.product(*readings)]
+    errors = np.min(each, axis=0)
+    assert errors.max() <= limit(name), [values[errors.argmax()] for values in inputs]
 
 
 @pytest.mark.parametrize("name", ["rsqrt", "sqrt", "exp", "log", "tan", "atan", "pow", "fmod"])
