@@ -17,7 +17,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-SECTIONS = ("code", "vc4c", "engine", "oclgrind", "runtime", "services", "icd", "board", "explorer")
+SECTIONS = (
+    "code",
+    "vc4c",
+    "build",
+    "engine",
+    "oclgrind",
+    "runtime",
+    "services",
+    "icd",
+    "board",
+    "explorer",
+)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ import pytest
 import vc4rt
 from benchmarks.workloads import cases
 from tests.frontend.producers import PRODUCERS, produce
+from vc4rt.compiler import backend, frontend, optimise
+from vc4rt.profiles import DEFAULT
+from vc4rt.qpu import binary
 
 TOUR = Path(__file__).with_name("tour.cl").read_text()
 LEVELS = ("-O0", "-O2")
@@ -44,11 +47,11 @@ async def test_a_workload_matches_its_reference(name, form, level, require):
         assert case.matches(await launch(program, name, case.args, *sizes, case.output))
 
 
-async def tour(given, capfd):
+async def tour(given, capfd, make=vc4rt.Context.build):
     inputs = np.random.RandomState(0).uniform(-1, 1, (16, 4)).astype(np.float32)
     arguments = np.zeros((17, 32), np.uint32), inputs, cases.Local(32), 0x9E3779B1
     async with vc4rt.open_context("qpu_sim") as context:
-        program = await context.build(given)
+        program = await make(context, given)
         words = await launch(program, "tour", arguments, (16,), (8,), 0)
         return words.tolist(), program.kernel("tour").signature.attributes, capfd.readouterr().out
 
@@ -65,3 +68,12 @@ async def test_a_tour_of_the_language_agrees_with_its_source(form, level, requir
     expected = await tour(TOUR, capfd)
     assert expected[2] == "3 0.75 text 3,2\n"
     assert await tour(produce(form, TOUR, level, require=require), capfd) == expected
+
+
+async def test_the_passes_for_huge_kernels_agree_with_the_full_optimiser(monkeypatch, capfd):
+    full = frontend.source_to_ir(TOUR)
+    monkeypatch.setattr(optimise, "_MOST_BLOCKS", 0)
+    tidied = frontend.source_to_ir(TOUR)
+    assert tidied != full
+    data = binary.dump(backend.compile_module(tidied, DEFAULT))
+    assert await tour(data, capfd, vc4rt.Context.load) == await tour(TOUR, capfd)

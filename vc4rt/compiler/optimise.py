@@ -16,6 +16,7 @@ _UNWANTED = re.compile(r" (?:noinline|optnone|optsize|minsize|convergent|nodupli
 # No calls to a C library, no lookup tables in memory, and address 0 is an address like any other.
 _WANTED = 'null_pointer_is_valid "no-builtins" "no-jump-tables"="true"'
 _ARRAY_WORTH = 3000  # instructions that unrolling may add for each array that it frees
+_MOST_BLOCKS = 1200  # in a kernel; the full optimiser takes time in the square of their number
 _PURE = primitives.WORK_ITEM | primitives.HARDWARE
 
 
@@ -23,6 +24,8 @@ def optimise(module: llvm.ModuleRef, kernels: Container[str]) -> str:
     """Return the text of the optimised module, in which only the kernels are left defined."""
     module = _prepare(module, kernels)
     _inline(module, kernels)
+    if any(sum(1 for _ in function.blocks) > _MOST_BLOCKS for function in module.functions):
+        return _tidied(module)
     text = _simplified(module)
     if " = alloca " in text and (marked := with_array_loops_marked(Listing(text))):
         other = llvm.parse_assembly(marked)
@@ -31,6 +34,17 @@ def optimise(module: llvm.ModuleRef, kernels: Container[str]) -> str:
         if freed > 0 and unrolled.count("\n  ") - text.count("\n  ") < freed * _ARRAY_WORTH:
             module = other
     return _strength_reduced(module)
+
+
+def _tidied(module: llvm.ModuleRef) -> str:
+    """Run only passes whose time is linear in a function's size."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_sccp_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(module, _pass_builder())
+    return str(module)
 
 
 def _strength_reduced(module: llvm.ModuleRef) -> str:
