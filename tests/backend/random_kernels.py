@@ -50,6 +50,8 @@ class RandomKernel:
         }
         self.scalar = self.rng.getrandbits(32)
         self._interleaved = self.rng.random() < 0.5
+        index = f"* {self.items} + gid" if self._interleaved else f"+ gid * {SLOTS}"
+        self._slot_form = f"{{}}[{{}} {index}]"
 
     @property
     def source(self):
@@ -185,8 +187,10 @@ class RandomKernel:
         )
 
     def _slot(self, depth):
-        form = "{}[{} * " + f"{self.items} + gid]" if self._interleaved else "{}[{} + gid * 32]"
-        return Code(*map(form.format, self._either("ab"), self._index(3, depth)))
+        return Code(*map(self._slot_form.format, self._either("ab"), self._index(3, depth)))
+
+    def _slot_at(self, buffer, index):
+        return Code(*(self._slot_form.format(buffer, index),) * 2)
 
     def _loaded_vector(self, type_, width):
         at = self._index(INPUTS - width, 0)
@@ -233,7 +237,7 @@ class RandomKernel:
 
     def _statement(self):
         self._budget -= 1
-        kinds = [self._assignment] * 6 + [self._leave, self._global_atomic]
+        kinds = [self._assignment] * 6 + [self._leave, self._global_atomic, self._record]
         kinds += [self._vector_statement] * len(self._vectors) + [self._leave] * any(self._loops)
         if self._budget > 0 and self._indent < 6:
             kinds += [
@@ -250,6 +254,18 @@ class RandomKernel:
     def _assignment(self):
         type_, place = self.rng.choice(self._places)
         self._assign(place(1), self.e.of(type_))
+
+    def _record(self):
+        """Update neighbouring slots in some order, as code does with the fields of a struct."""
+        rng, wrap = self.rng, partial(cast, self.data_type)
+        first = rng.randrange(3)
+        for n in rng.choice([[0, 1, 2], [3, 2, 1, 0], [0, 1], [0, 2, 1, 0]]):
+            target, other = (
+                self._slot_at(rng.choice("aaab"), first + i) for i in (n, rng.randrange(4))
+            )
+            self._assign(
+                target, wrap(Code(*map("{} ^ {}".format, other, self.e.of(self.data_type, 0))))
+            )
 
     def _vector_statement(self):
         rng = self.rng

@@ -105,6 +105,34 @@ def test_a_load_sees_a_store_through_another_argument():
     assert (run(source, [a, a.copy(), a * 0], 40)[2] == a).all()
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4"])
+def test_the_fields_of_a_record_are_updated_in_place(dtype):
+    name = {"u1": "uchar", "u2": "ushort", "u4": "uint"}[dtype]
+    source = f"""kernel void k(global {name} *p, global {name} *q) {{
+        int i = get_global_id(0);
+        p[3 * i] += q[3 * i + 1];
+        p[3 * i + 1] += q[3 * i];
+        p[3 * i + 2] += p[3 * i + 1] + q[3 * i + 2];
+    }}"""
+    data = np.random.default_rng(3).integers(0, 99, (2, ITEMS, 3)).astype(dtype)
+    for p, q in (data[0].copy(), data[1]), [data[0]] * 2:
+        result, _ = run(source, [p, q], ITEMS)
+        p[:, 0] += q[:, 1]
+        p[:, 1] += q[:, 0]
+        p[:, 2] += p[:, 1] + q[:, 2]
+        assert (result == p).all()
+
+
+def test_a_counter_hands_out_each_number_once():
+    source = """kernel void k(global int *count, global int *out) {
+        int i = get_global_id(0);
+        if (i % 3) out[atomic_inc(count)] = i;
+    }"""
+    count, out = run(source, [np.zeros(1, np.int32), np.zeros(200, np.int32)], 300)
+    assert count == 200
+    assert sorted(out) == [i for i in range(300) if i % 3]
+
+
 def test_structs_are_copied_between_all_spaces():
     source = """
         typedef struct __attribute__((packed)) { char tag; int words[70]; short tail; } big;

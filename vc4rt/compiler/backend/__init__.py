@@ -53,7 +53,7 @@ def _kernel(
     dump: Dump | None,
 ) -> Kernel:
     lowering = KernelLowering(module, constants, kernel)
-    stale, stale_if_aliased = map(lowering.accesses.stale_loads, (False, True))
+    stale, stale_if_aliased = map(lowering.ordering.stale_loads, (False, True))
     lowered = lowering.lower(stale)
     code, local_in_vpm = _code(lowered, dump)
     aliased = (

@@ -111,6 +111,10 @@ class Builder:
         self.body.append(value)
         return value
 
+    def gather(self, address: Value) -> Value:
+        """Load a word that no store has changed, so that one load serves for all."""
+        return self._make("gather", (address,))
+
     def _make(self, op: str, args: tuple[Value, ...]) -> Value:
         ones = _possible_ones(op, args)
         if not ones:
@@ -204,6 +208,12 @@ def negation_of(value: Value) -> Value | None:
     return value.args[0] if is_negation else None
 
 
+def split_offset(value: Value) -> tuple[Value, int]:
+    """Return a value as a base and a constant that is added to it."""
+    offset = value.args[1].constant if value.op == "add" else None
+    return (value, 0) if offset is None else (value.args[0], signed(offset))
+
+
 def is_comparison(value: Value) -> bool:
     return (negation_of(value) or value).op in COMPARISONS
 
@@ -219,9 +229,11 @@ def _possible_ones(op: str, args: tuple[Value, ...]) -> int:
         case "select":
             return args[1].ones | b
         case "add":
-            return _up_to(a + b) if a & b else a | b
+            return _up_to(a + b) & -_lowest(a | b) if a & b else a | b
+        case "sub":
+            return -_lowest(a | b) & WORD
         case "mul24":
-            return _up_to((a & 0xFFFFFF) * (b & 0xFFFFFF))
+            return _up_to((a & 0xFFFFFF) * (b & 0xFFFFFF)) & -_lowest(a) * _lowest(b)
         case "shl" | "shr" | "asr" | "ror" if amount is not None:
             return _FOLD[op](a, amount) & WORD
         case "shl" | "asr" | "ror" if not a:
@@ -237,3 +249,7 @@ def _possible_ones(op: str, args: tuple[Value, ...]) -> int:
 
 def _up_to(limit: int) -> int:
     return (1 << limit.bit_length()) - 1 & WORD
+
+
+def _lowest(bits: int) -> int:
+    return bits & -bits

@@ -39,6 +39,7 @@ class Access(NamedTuple):
     local: bool = False  # so the address may be in the VPM
     uniform: bool = False  # no lane is idle, and all have the same operands
     item_bytes: int = 4
+    items: int = 1  # for each lane, packed into the values
     operation: str = ""  # of an atomic
 
 

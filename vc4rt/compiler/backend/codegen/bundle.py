@@ -76,6 +76,10 @@ class Bundle:
     peripheral: bool = False  # at most one TMU, SFU, VPM, DMA or mutex access fits
 
     @property
+    def empty(self) -> bool:
+        return not self.halves and self.signal == Signal.NONE
+
+    @property
     def full(self) -> bool:
         return self.signal == Signal.LOAD_IMMEDIATE or (len(self.halves) == 2 and self.peripheral)
 

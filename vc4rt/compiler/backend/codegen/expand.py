@@ -84,7 +84,7 @@ class _Expander:
                 e.mov(dst, UNIFORM)
             case "stage", _, values:
                 vpm.lock(e)
-                vpm.stage(e, values)
+                vpm.stage(e, values, vpm.COLUMNS)
             case "spill", Reg() as slot, [Reg() as value]:
                 vpm.save(e, [value], *self._slot_address(slot))
             case "reload", Reg() as value, [Reg() as slot]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import accumulate, pairwise, zip_longest
+from collections.abc import Callable
+from itertools import accumulate, pairwise, takewhile, zip_longest
 
 from vc4rt.compiler.backend.codegen.bundle import Bundle
 from vc4rt.compiler.backend.codegen.machine import LINK, Label, Op
@@ -13,34 +14,40 @@ from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES, Alu, Branch, Instructi
 
 def link(regions: list[Region]) -> tuple[list[Instruction], list[int]]:
     """Return the instructions, and the source line of each."""
-    _separate(regions)
+    labelled = {label: region for region in regions for label in region.labels}
+    _separate(regions, labelled)
+    skipped: dict[Op, int] = {}
+    for region, following in zip_longest(regions, regions[1:]):
+        branch = region.items[-1 - DELAY_SLOTS :][0]
+        if isinstance(branch, Op) and branch.name in ("branch", "call"):
+            kept_for = following if region.runs_on else None
+            skipped[branch] = _borrow_slots(region, labelled[branch.attr[0]], kept_for)
     sizes = accumulate((len(region.items) for region in regions), initial=0)
-    starts = {
-        label: start
-        for region, start in zip(regions, sizes, strict=False)
-        for label in region.labels
-    }
+    starts = dict(zip(regions, sizes, strict=False))
+
+    def target(op: Op) -> int:
+        return starts[labelled[op.attr[0]]] + skipped.get(op, 0)
+
     items = [item for region in regions for item in region.items]
-    code = [_encoded(item, index, starts) for index, item in enumerate(items)]
+    code = [_encoded(item, index, target) for index, item in enumerate(items)]
     return code, [item.line for item in items]
 
 
-def _encoded(item: Bundle | Op, index: int, starts: dict[Label, int]) -> Instruction:
+def _encoded(item: Bundle | Op, index: int, target: Callable[[Op], int]) -> Instruction:
     if isinstance(item, Bundle):
         return item.encode()
     if item.name == "end":
         return Alu(sig=Signal.END)
     if item.name == "return":
         return Branch(rel=0, reg=1, raddr_a=home(LINK).number)
-    offset = (starts[item.attr[0]] - index - 1 - DELAY_SLOTS) * INSTRUCTION_BYTES
+    offset = (target(item) - index - 1 - DELAY_SLOTS) * INSTRUCTION_BYTES
     if item.name == "call":
         return Branch(waddr_add=home(LINK).number, immediate=offset)
     return Branch(cond=item.attr[1], immediate=offset)
 
 
-def _separate(regions: list[Region]) -> None:
+def _separate(regions: list[Region], labelled: dict[Label, Region]) -> None:
     """Add a nop to each way into a region that ends by writing what the region reads first."""
-    labelled = {label: region for region in regions for label in region.labels}
     # The hazard checker assumes that a return may go to any code that nothing runs into.
     resumed = [after for before, after in pairwise(regions) if not before.runs_on]
     for region, following in zip_longest(regions, regions[1:]):
@@ -54,6 +61,30 @@ def _separate(regions: list[Region]) -> None:
                     items[index : index + 1 + DELAY_SLOTS] = delayed
         if region.runs_on and _clash(items[-1], following):
             items.append(Bundle(line=items[-1].line))
+
+
+def _borrow_slots(region: Region, target: Region, following: Region | None) -> int:
+    """Copy the target's first instructions over the nops that end a region. Return how many."""
+    items = region.items
+    slots = items[-DELAY_SLOTS:]
+    free = len(list(takewhile(lambda slot: isinstance(slot, Bundle) and slot.empty, slots[::-1])))
+    copies = list(takewhile(lambda item: _harmless(item, following), target.items[:free]))
+    while copies and _clash(items[-len(copies) - 1], target):
+        copies.pop()
+    items[len(items) - len(copies) :] = copies
+    return len(copies)
+
+
+def _harmless(item: Bundle | Op, following: Region | None) -> bool:
+    """Whether an instruction may also run on the way to ``following``."""
+    if not isinstance(item, Bundle) or item.peripheral or item.reads_any({home(LINK)}):
+        return False
+    if not following:
+        return True
+    if _clash(item, following):
+        return False
+    spoils_flags = following.needs_flags and any(half.op.sets_flags for half in item.halves)
+    return not spoils_flags and item.files_written().isdisjoint(following.needs)
 
 
 def _clash(last: Bundle | Op, region: Region) -> bool:

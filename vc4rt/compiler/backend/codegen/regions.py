@@ -12,14 +12,17 @@ from vc4rt.compiler.backend.codegen.bundle import Bundle, Place
 from vc4rt.compiler.backend.codegen.dependencies import tasks_of
 from vc4rt.compiler.backend.codegen.liveness import TERMINATORS, Block, blocks_of, falls_through
 from vc4rt.compiler.backend.codegen.machine import Label, Op, Reg
-from vc4rt.compiler.backend.codegen.schedule import schedule
+from vc4rt.compiler.backend.codegen.schedule import home, schedule
+from vc4rt.qpu.isa import Cond
 
 
-@dataclass
+@dataclass(eq=False)
 class Region:
     labels: list[Label]
     items: list[Bundle | Op]  # a branch stands among the bundles, before its delay slots
     runs_on: bool  # into the next
+    needs: set[Place]  # the registers that are live at its start
+    needs_flags: bool
 
 
 def regions_of(ops: list[Op], always_live: set[Reg]) -> list[Region]:
@@ -44,7 +47,9 @@ def regions_of(ops: list[Op], always_live: set[Reg]) -> list[Region]:
         if last.name == "end":
             items += last, Bundle(line=last.line), Bundle(line=last.line)
         if items:
-            regions.append(Region(labels, items, last.name != "call" and falls_through(last)))
+            runs_on = last.name != "call" and falls_through(last)
+            needs = set(map(home, run[0].live_in | always_live))
+            regions.append(Region(labels, items, runs_on, needs, _needs_flags(body)))
             labels, depth = [], last.depth
             just_written = items[-1].files_written() if isinstance(items[-1], Bundle) else set()
     return regions
@@ -79,3 +84,13 @@ def _runs(blocks: list[Block]) -> list[list[Block]]:
         runs[-1].append(block)
         goes_on = last.name == "branch" and falls_through(last) and last.attr[0] not in passed
     return runs
+
+
+def _needs_flags(ops: list[Op]) -> bool:
+    first = next((op for op in ops if op.sets_flags or op.cond != Cond.ALWAYS), ops[-1])
+    before = ops[: ops.index(first)]
+    return (
+        not first.sets_flags
+        or first.cond != Cond.ALWAYS
+        or any(op.name == "branch" for op in before)
+    )

@@ -11,7 +11,6 @@ from collections.abc import Callable, Hashable, Iterator
 
 from vc4rt.compiler.backend import ir
 from vc4rt.compiler.backend.builder import is_comparison, negation_of
-from vc4rt.compiler.backend.codegen import routines
 from vc4rt.compiler.backend.codegen.calls import Calls, Routine
 from vc4rt.compiler.backend.codegen.machine import (
     BATCH,
@@ -28,6 +27,7 @@ from vc4rt.compiler.backend.codegen.machine import (
     any_lane,
     no_lane,
 )
+from vc4rt.compiler.backend.codegen.routines import atomics, rows, stores
 from vc4rt.compiler.backend.ir import WORD, Access, Batches, Guard, Loop, Node, Value
 from vc4rt.qpu.isa import Cond
 
@@ -146,20 +146,20 @@ class Selector:
 
     def _routine(self, value: Value) -> Routine | None:
         function: Callable[..., Reg | None]
-        match value.op, value.attr, len(value.args):
-            case "load", Access(local=local, uniform=uniform), _:
-                function = routines.load_one if uniform else routines.load
+        match value.op, value.attr:
+            case "load", Access(local=local, uniform=uniform):
+                function = rows.load_one if uniform else rows.load
                 return Routine(function, 1, (("vpm_too", local and self.local_in_vpm),))
-            case "store", Access(local=True), _ if self.local_in_vpm:
-                return Routine(routines.store_local, 2)
-            case "store", Access(item_bytes=item_bytes, uniform=uniform), 2:
-                function = routines.store_one if uniform else routines.store_items
+            case "store", Access(local=True) if self.local_in_vpm:
+                return Routine(rows.store_local, 2)
+            case "store", Access(item_bytes=item_bytes, items=1, uniform=uniform):
+                function = stores.store_one if uniform else stores.store_items
                 return Routine(function, 2, (("item_bytes", item_bytes),))
-            case "store", _, count:
-                return Routine(routines.store_words, 1, (("words", count - 1),))
-            case "atomic", Access(operation=operation), count:
+            case "store", Access(item_bytes=item_bytes, items=items):
+                return Routine(stores.store_rows, 1, (("item_bytes", item_bytes), ("items", items)))
+            case "atomic", Access(operation=operation):
                 options = ("operation", operation), ("wanted", self._uses[value] > 0)
-                return Routine(routines.atomic, count, options)
+                return Routine(atomics.atomic, len(value.args), options)
         return None
 
     # Flags

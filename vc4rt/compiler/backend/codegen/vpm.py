@@ -24,8 +24,9 @@ from vc4rt.qpu.launch import ROW_BYTES, STAGING_ROWS
 
 DMA_STORE_GAP = 3 << 30  # plus the bytes between one memory row and the next
 GAP_BITS = 16
-# Where a store's set-up word counts its memory rows, the items in each, and its first column.
-ROWS_SHIFT, ITEMS_SHIFT, COLUMN_SHIFT = 23, 16, 3
+# Where a store's set-up word has its count of rows, of items in each, its first row and column.
+ROWS_SHIFT, ITEMS_SHIFT, ROW_SHIFT, COLUMN_SHIFT = 23, 16, 7, 3
+COLUMNS = 1 << 12 | 2 << 8  # sets up vectors of words that run down one column after another
 
 
 def access(item_bytes: int = 4, rows: int = 0) -> int:
@@ -33,9 +34,9 @@ def access(item_bytes: int = 4, rows: int = 0) -> int:
     return rows % 16 << 20 | 1 << 12 | 1 << 11 | item_bytes // 2 << 8
 
 
-def dma_store(rows: int, items: int, item_bytes: int = 4, vertical: bool = False) -> int:
+def dma_store(rows: int, items: int, item_bytes: int = 4) -> int:
     width = {4: 0, 2: 2, 1: 4}[item_bytes]
-    return 2 << 30 | rows << ROWS_SHIFT | items << ITEMS_SHIFT | (not vertical) << 14 | width
+    return 2 << 30 | rows << ROWS_SHIFT | items << ITEMS_SHIFT | 1 << 14 | width
 
 
 def dma_load(rows: int, words: int) -> int:
@@ -50,8 +51,8 @@ def unlock(e: Emitter) -> None:
     e.mov(MUTEX, 0)
 
 
-def stage(e: Emitter, values: Sequence[Source], item_bytes: int = 4) -> None:
-    e.mov(WRITE_SETUP, access(item_bytes))
+def stage(e: Emitter, values: Sequence[Source], setup: Source) -> None:
+    e.mov(WRITE_SETUP, setup)
     for value in values:
         e.mov(VPM, value)
 
@@ -78,7 +79,7 @@ def save(e: Emitter, regs: Sequence[Reg], frame: Reg, offset: int) -> None:
         rows = regs[start : start + STAGING_ROWS]
         e.mov(R5, offset + start * ROW_BYTES)
         lock(e)
-        stage(e, rows)
+        stage(e, rows, access())
         if len(rows) > 1:
             e.mov(WRITE_SETUP, DMA_STORE_GAP)
         transfer_out(e, dma_store(len(rows), LANES), frame, R5)

@@ -1,9 +1,4 @@
-"""Finds what each pointer may point into, and from that which loads may use the TMU.
-
-The TMU's cache never hears of a store. So a load must take the slow way, by DMA, if a store to
-the same buffer can come before it in the kernel. A store that cannot come before it in the same
-work-item, nor in another by way of a barrier, would be a data race anyway.
-"""
+"""Finds every access to memory, and what each pointer may point into."""
 
 from __future__ import annotations
 
@@ -13,7 +8,6 @@ from typing import NamedTuple
 from vc4rt.compiler.backend.llvm.flow import Flow
 from vc4rt.compiler.backend.llvm.module import Instruction, Kernel, Operand
 from vc4rt.compiler.primitives import ATOMICS
-from vc4rt.qpu.signature import AddressSpace
 
 Roots = frozenset[str]  # arguments, variables and allocas
 _DERIVING = ("getelementptr", "phi", "select", "bitcast", "freeze")
@@ -44,7 +38,6 @@ def accesses_of(instruction: Instruction) -> Iterator[Access]:
 class Accesses:
     def __init__(self, kernel: Kernel, flow: Flow) -> None:
         self._flow = flow
-        self._restricted = {argument.name for argument in kernel.arguments if argument.restrict}
         self._roots: dict[str, Roots] = {}
         self._anywhere: dict[int, Roots] = {}  # by space: what a pointer of unknown origin may be
         sources = [(argument.name, argument.type) for argument in kernel.arguments]
@@ -70,30 +63,6 @@ class Accesses:
         if isinstance(pointer.value, Instruction):
             return self._derive(pointer.value)
         return frozenset()
-
-    def stale_loads(self, aliased: bool) -> frozenset[Instruction]:
-        """Return the reads of global memory that the TMU could answer with old data."""
-        stored: dict[str, Roots] = dict.fromkeys(self._flow.blocks, frozenset())
-        stale: set[Instruction] = set()
-        changed = True
-        while changed:
-            changed = False
-            for name, accesses in self.by_block.items():
-                so_far: Roots = frozenset().union(
-                    *map(stored.__getitem__, self._flow.predecessors[name])
-                )
-                for access in accesses:
-                    if access.pointer.type.space != AddressSpace.GLOBAL:
-                        continue
-                    roots = self.roots(access.pointer)
-                    shared = aliased and so_far - self._restricted and roots - self._restricted
-                    if not access.writes and (shared or roots & so_far):
-                        stale.add(access.instruction)
-                    if access.writes:
-                        so_far |= roots
-                changed |= so_far != stored[name]
-                stored[name] = so_far
-        return frozenset(stale)
 
     def _trace_pointers(self) -> None:
         pointers = [

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from vc4rt.compiler import primitives
-from vc4rt.compiler.backend.builder import signed
+from vc4rt.compiler.backend.builder import signed, split_offset
 from vc4rt.compiler.backend.ir import Value
 from vc4rt.compiler.backend.llvm.module import Instruction, Operand, UnsupportedError
 from vc4rt.compiler.backend.llvm.types import Type
@@ -36,6 +36,7 @@ class Instructions:
     lookup: Callable[[str, Type], Limbs]
     # The place that an instruction reaches through a pointer, given its value and alignment.
     locate: Callable[[Instruction, Operand, Value, int], Place]
+    joined_stores: dict[Instruction, list[Instruction]]
 
     def value(self, operand: Operand) -> Limbs:
         b, type_ = self.lanes.b, operand.type
@@ -61,8 +62,8 @@ class Instructions:
                 place = self._place(made, 0, made.alignments[0])
                 return unpack(b, made.type, self.memory.load(place, made.type.stored_bytes))
             case "store":
-                place = self._place(made, 1, made.alignments[0])
-                self.memory.store(place, pack(b, types[0], args[0]), types[0].stored_bytes)
+                if stores := self.joined_stores.get(made, [made]):
+                    self._store(stores)
                 return []
             case "atomicrmw":
                 (operation,) = made.flags - {"atomicrmw", "volatile"}
@@ -110,6 +111,19 @@ class Instructions:
                 raise UnsupportedError("a cast between address spaces")
         return self._elementwise(made.opcode, made, args)
 
+    def _store(self, stores: list[Instruction]) -> None:
+        """Store values that lie end to end."""
+        place, values = (
+            self._place(stores[0], 1, stores[0].alignments[0]),
+            [s.operands[0] for s in stores],
+        )
+        type_ = values[0].type
+        if len(stores) > 1:
+            place = replace(place, uniform=False)
+            type_ = Type("struct", members=tuple(value.type for value in values), packed=True)
+        limbs = [limb for value in values for limb in self.value(value)]
+        self.memory.store(place, pack(self.lanes.b, type_, limbs), type_.stored_bytes)
+
     def _elementwise(self, name: str, made: Instruction, args: list[Limbs]) -> Limbs:
         count = made.operands[0].type.count or 1
         columns = [
@@ -137,9 +151,11 @@ class Instructions:
         # Constants are added last, so that neighbouring accesses share all the rest.
         address = b.false
         for term, scale in terms:
-            if term.op == "add" and term.args[1].op == "const":
-                term, offset = term.args[0], offset + term.args[1].ones * scale
-            address = b("add", address, integers.product(b, term, scale))
+            base, added = split_offset(term)
+            address, offset = (
+                b("add", address, integers.product(b, base, scale)),
+                offset + added * scale,
+            )
         return b("add", address, offset)
 
     def _place(self, made: Instruction, index: int, alignment: int) -> Place:
@@ -208,7 +224,8 @@ class Instructions:
         record = args[0] + [word for arg in args[1:] for word in (b.const(len(arg)), *arg)]
         record.insert(0, b.const(len(record) + 1))
         size, buffer = 4 * len(record), b.uniform(Uniform.PRINTF)
-        used = self.memory.atomic("add", Place(buffer, AddressSpace.GLOBAL, 4), b.const(size))
+        counter = Place(buffer, AddressSpace.GLOBAL, 4, uniform=True)
+        used = self.memory.atomic("add", counter, b.const(size))
         fits = b("ltu", used, PRINTF_BYTES - size - 3)
         with lanes.only(b("and", lanes.mask, fits)):
             start = b("add", b("add", buffer, used), 4)

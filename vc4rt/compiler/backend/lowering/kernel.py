@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from vc4rt.compiler.backend.builder import Builder
-from vc4rt.compiler.backend.ir import Node, Value
+from vc4rt.compiler.backend.ir import WORD, Node, Value
 from vc4rt.compiler.backend.llvm import signature
 from vc4rt.compiler.backend.llvm.accesses import Accesses, accesses_of
 from vc4rt.compiler.backend.llvm.data import ConstantData, place_locals
 from vc4rt.compiler.backend.llvm.flow import Flow, Loop
 from vc4rt.compiler.backend.llvm.module import Instruction, Kernel, Module, Operand
+from vc4rt.compiler.backend.llvm.ordering import Ordering
 from vc4rt.compiler.backend.llvm.uniformity import Uniformity
 from vc4rt.compiler.backend.lowering.control import ControlFlow
 from vc4rt.compiler.backend.lowering.instructions import Instructions
@@ -22,6 +23,8 @@ from vc4rt.compiler.backend.lowering.private import PrivateMemory
 from vc4rt.compiler.backend.lowering.work_items import WorkItems
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.signature import AddressSpace
+
+_ALIGNED = WORD - 3  # the bits that may be set in the address of a buffer or a segment
 
 
 @dataclass
@@ -38,6 +41,7 @@ class KernelLowering:
         self._constants = constants
         self._flow = Flow(kernel)
         self.accesses = Accesses(kernel, self._flow)
+        self.ordering = Ordering(kernel, self._flow, self.accesses)
         used = {name for made in kernel.instructions() for name in made.names()}
         self._locals, self.local_bytes = place_locals(module, used)
         callees = {made.detail for made in kernel.instructions() if made.opcode == "call"}
@@ -61,8 +65,7 @@ class KernelLowering:
         def locate(made: Instruction, pointer: Operand, address: Value, alignment: int) -> Place:
             space = pointer.type.space
             volatile = "volatile" in made.flags and space == AddressSpace.GLOBAL
-            uniform = all(self._uniformity.is_uniform(o, control.block) for o in made.operands)
-            uniform &= all(a.pointer.type.space != AddressSpace.PRIVATE for a in accesses_of(made))
+            uniform = self._is_uniform(made, pointer, control.block)
             roots, stale = self.accesses.roots(pointer), volatile or made in stale_loads
             return Place(address, space, alignment, roots, uniform, stale)
 
@@ -73,13 +76,24 @@ class KernelLowering:
             masked = self.uses_atomics or self.cooperative
             lanes.mask, real = (work_items.real, b.true) if masked else (b.true, work_items.real)
             control = ControlFlow(lanes, self._flow, self._uniformity, values, private_changes)
+            joined = self.ordering.joined_stores(stale_loads)
             memory = Memory(lanes, real, private)
-            control.lower(Instructions(lanes, memory, work_items, control.lookup, locate))
+            control.lower(Instructions(lanes, memory, work_items, control.lookup, locate, joined))
         return Lowered(b.body, private.size)
+
+    def _is_uniform(self, made: Instruction, pointer: Operand, block: str) -> bool:
+        """Whether all lanes agree on the address, and for a store on what goes there."""
+        accesses = list(accesses_of(made))
+        if not any(access.writes and not access.reads for access in accesses):
+            return self._uniformity.is_uniform(pointer, block)
+        copies_private = any(a.pointer.type.space == AddressSpace.PRIVATE for a in accesses)
+        return not copies_private and all(
+            self._uniformity.is_uniform(o, block) for o in made.operands
+        )
 
     def _bind_names(self, b: Builder, private: PrivateMemory) -> dict[str, Limbs]:
         values = {
-            name: [b("add", b.uniform(base), offset)]
+            name: [b("add", b.uniform(base, ones=_ALIGNED), offset)]
             for base, offsets in (
                 (Uniform.DATA, self._constants.offsets),
                 (Uniform.LOCAL, self._locals),
@@ -92,7 +106,9 @@ class KernelLowering:
         first = 0
         for argument in self._kernel.arguments:
             count = -(-(argument.by_value or argument.type).size // 4)
-            words = [b.uniform(Uniform.ARGUMENT, first + index) for index in range(count)]
+            is_buffer = argument.type.kind == "pointer" and not argument.by_value
+            ones = _ALIGNED if is_buffer else WORD
+            words = [b.uniform(Uniform.ARGUMENT, first + index, ones) for index in range(count)]
             first += count
             if argument.by_value:
                 private.initialise(argument.name, words)

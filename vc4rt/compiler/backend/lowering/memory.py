@@ -6,14 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from vc4rt.compiler.backend.builder import Builder
-from vc4rt.compiler.backend.ir import IDLE, WORD, Access, Loop, Value
+from vc4rt.compiler.backend.builder import Builder, split_offset
+from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Access, Loop, Value
 from vc4rt.compiler.backend.llvm.types import Type
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
 from vc4rt.qpu.executable import Uniform
-from vc4rt.qpu.launch import IDLE_LOAD_BYTES, STAGING_ROWS
+from vc4rt.qpu.launch import IDLE_LOAD_BYTES, ROW_BYTES
 from vc4rt.qpu.signature import AddressSpace
+
+_NEUTRAL = dict.fromkeys(("add", "sub", "or", "xor", "umax"), 0)
+_NEUTRAL |= {"and": WORD, "umin": WORD, "min": SIGN - 1, "max": SIGN}
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ class Place:
     roots: frozenset[str] = frozenset()
     uniform: bool = False  # the address is, and so is what a store puts there
     stale: bool = False  # the TMU could hold an old copy
+
+    @property
+    def known_alignment(self) -> int:
+        ones = self.address.ones | 4
+        return max(self.alignment, ones & -ones)
 
 
 def pack(b: Builder, type_: Type, limbs: Iterable[Value]) -> list[Value]:
@@ -48,6 +56,14 @@ def unpack(b: Builder, type_: Type, words: list[Value]) -> list[Value]:
     return limbs
 
 
+def _shifted(b: Builder, words: list[Value], bits: Value) -> list[Value]:
+    """Shift a row of words down by up to 31 bits, and drop the last."""
+    return [
+        b("or", b("shr", low, bits), b("shl", b("shl", high, 1), b("not", bits)))
+        for low, high in pairwise(words)
+    ]
+
+
 class Memory:
     def __init__(self, lanes: Lanes, real: Value, private: PrivateMemory) -> None:
         self._lanes = lanes
@@ -58,15 +74,17 @@ class Memory:
     def load(self, place: Place, size: int) -> list[Value]:
         """Return words that start with the place's bytes. What follows them is arbitrary."""
         b = self._b
+        base, offset = split_offset(place.address)
+        skip = 0 if base.ones & 3 else offset % 4
+        if skip:  # then bytes of one word share its load
+            aligned = replace(place, address=b("add", base, offset - skip))
+            words = [*self.load(aligned, skip + size), b.false]
+            return _shifted(b, words, b.const(8 * skip))[: -(-size // 4)]
         words = [self._load_word(place, offset) for offset in range(0, size, 4)]
-        if place.alignment >= 4:
+        if place.known_alignment >= 4:
             return words
-        shift = b("shl", place.address, 3)
-        words.append(self._load_word(place, size - 1) if size > place.alignment else b.false)
-        return [
-            b("or", b("shr", low, shift), b("shl", b("shl", high, 1), b("not", shift)))
-            for low, high in pairwise(words)
-        ]
+        words.append(self._load_word(place, size - 1) if size > place.known_alignment else b.false)
+        return _shifted(b, words, b("shl", place.address, 3))
 
     def _load_word(self, place: Place, offset: int) -> Value:
         """Load the aligned word that holds the byte at an offset."""
@@ -81,47 +99,46 @@ class Memory:
                 "load", b.select(mask, address, IDLE), attr=Access(local, place.uniform)
             )
         # Loads from near one address share its select.
-        reach, near = IDLE_LOAD_BYTES // 2, 0
-        if address.op == "add" and (n := address.args[1].constant) and n + reach & WORD < 2 * reach:
-            address, near = address.args[0], n
+        reach, (base, near) = IDLE_LOAD_BYTES // 2, split_offset(address)
+        if not -reach <= near < reach:
+            base, near = address, 0
         harmless = b("add", b.uniform(Uniform.STREAM), reach)
-        return b.effect("gather", b("add", b.select(mask, address, harmless), near))
+        return b.gather(b("add", b.select(mask, base, harmless), near))
 
     def store(self, place: Place, words: list[Value], size: int) -> None:
-        b, lanes = self._b, self._lanes
-        if place.alignment >= 4 or size < 4 or place.space == AddressSpace.PRIVATE:
-            self._store_aligned(place, words, size)
-            return
-        # Bytes that are not contiguous across lanes cost a DMA each, so words are worth a test.
-        aligned = b("eq", b("and", place.address, 3), 0)
-        for test, alignment in ((aligned, 4), (b.negate(aligned), place.alignment)):
-            mask = b("and", lanes.mask, test)
-            with lanes.skipping_unless(mask), lanes.only(mask):
-                self._store_aligned(replace(place, alignment=alignment), words, size)
-
-    def _store_aligned(self, place: Place, words: list[Value], size: int) -> None:
         b, offset = self._b, 0
-        local = place.space == AddressSpace.LOCAL
         while offset < size:
-            unit = next(n for n in (4, 2, 1) if n <= min(place.alignment, size - offset))
-            together = unit == 4 and place.space == AddressSpace.GLOBAL
-            count = min((size - offset) // 4, STAGING_ROWS) if together else 1
-            values = [b("shr", word, 8 * (offset % 4)) for word in words[offset // 4 :][:count]]
-            address, access = b("add", place.address, offset), Access(local, item_bytes=unit)
-            if place.space == AddressSpace.PRIVATE:
-                self._private.store(place.roots, address, values[0], unit)
-            elif place.uniform and local:
-                first_lane = b("eq", b.leaf("lane", ones=15), 0)
-                b.effect("store", b.select(first_lane, address, IDLE), *values, attr=access)
-            elif place.uniform and count == 1:
-                b.effect("store", address, *values, attr=access._replace(uniform=True))
-            else:
-                b.effect("store", self._unless_idle(address), *values, attr=access)
+            # Global memory takes up to a row at once, in items of one size.
+            left = min(size - offset, ROW_BYTES)
+            together = place.space == AddressSpace.GLOBAL
+            sizes = (n for n in (4, 2, 1) if n <= min(place.known_alignment, left))
+            unit = next(n for n in sizes if not (together and left % n))
+            count = left // unit if together else 1
+            taken = words[offset // 4 :][: -(-count * unit // 4)]
+            values = [b("shr", word, 8 * (offset % 4)) for word in taken]
+            self._store_items(place, b("add", place.address, offset), values, unit, count)
             offset += unit * count
 
+    def _store_items(
+        self, place: Place, address: Value, values: list[Value], unit: int, count: int
+    ) -> None:
+        b, access = self._b, Access(place.space == AddressSpace.LOCAL, False, unit, count)
+        if place.space == AddressSpace.PRIVATE:
+            self._private.store(place.roots, address, values[0], unit)
+        elif not place.uniform:
+            b.effect("store", self._unless_idle(address), *values, attr=access)
+        elif access.local or count > 1:
+            first_lane = b("eq", b.leaf("lane", ones=15), 0)
+            b.effect("store", b.select(first_lane, address, IDLE), *values, attr=access)
+        else:
+            b.effect("store", address, *values, attr=access._replace(uniform=True))
+
     def atomic(self, operation: str, place: Place, *operands: Value) -> Value:
-        attr = Access(place.space == AddressSpace.LOCAL, operation=operation)
-        return self._b.effect("atomic", self._unless_idle(place.address), *operands, attr=attr)
+        b, attr = self._b, Access(place.space == AddressSpace.LOCAL, operation=operation)
+        if place.uniform and operation in _NEUTRAL:  # idle lanes would only split up the run
+            operand = b.select(self._lanes.mask, operands[0], _NEUTRAL[operation])
+            return b.effect("atomic", place.address, operand, attr=attr)
+        return b.effect("atomic", self._unless_idle(place.address), *operands, attr=attr)
 
     def _unless_idle(self, address: Value) -> Value:
         return self._b.select(self._real, self._b.select(self._lanes.mask, address, IDLE), IDLE)
@@ -146,7 +163,7 @@ class Memory:
                 self.store(moved(target), self.load(moved(source), count), count)
 
         if size.op == "const" and size.ones <= UNROLLED_COPY_BYTES:
-            step = UNROLLED_COPY_BYTES if overlap else 4 * STAGING_ROWS
+            step = UNROLLED_COPY_BYTES if overlap else ROW_BYTES
             for start in range(0, size.ones, step):
                 move(b.const(start), min(step, size.ones - start), step)
             return
