@@ -28,7 +28,7 @@ class RandomKernel:
         self._c, self._py = [], []
         self._indent, self._names = 1, 0
         self._loops = []  # whether break and continue mean the same in both languages here
-        self._budget = rng.randint(4, 16)
+        self._budget = rng.choice([2, 3, 3, 4, 4, 5, 6, 8, 14])  # statements
         self._make_buffers()
         self._declare()
         self._top_level()
@@ -113,14 +113,14 @@ class RandomKernel:
         self._line(f"constant ushort table[] = {{{str(table)[1:-1]}}};", f"table = {table}")
         e.leaves.append(partial(self._element, "table", 7))
         self._places, self._state, self._vectors = [], [], []
-        for _ in range(rng.choice([2, 3, 3, 4, 4, 6, 6, 70])):
+        for _ in range(70 if rng.random() < 0.05 else rng.randint(2, 4)):
             type_, name = rng.choice(self.types), self._name("v")
             value = cast(type_, Code(*(f"src[(gid + {self._names}) % {INPUTS}]",) * 2))
             self._line(f"{type_.name} {name} = {value.c};", f"{name} = {value.py}")
             self._add_place(type_, lambda _, name=name: Code(name, name))
             self._state.append(Code(name, name))
         for declare in (self._declare_array, self._declare_vectors, self._declare_union):
-            if rng.random() < 0.3:
+            if rng.random() < 0.2:
                 declare()
         self._add_place(self.data_type, self._slot)
         self._places.append((self.data_type, self._slot))

@@ -27,9 +27,9 @@ def differing(kernels, ours, theirs):
     return [k.name for k, a, b in zip(kernels, ours, theirs, strict=True) if a != b]
 
 
-@pytest.mark.parametrize("first", range(0, 40, 5))
+@pytest.mark.parametrize("first", range(0, 80, 10))
 async def test_on_the_checked_engine(first):
-    kernels = [RandomKernel(seed) for seed in range(first, first + 5)]
+    kernels = [RandomKernel(seed) for seed in range(first, first + 10)]
     ours = await results(QpuSimulator("checked", seed=first), kernels)
     assert not differing(kernels, ours, [kernel.expected() for kernel in kernels])
 

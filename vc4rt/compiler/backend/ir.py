@@ -24,7 +24,7 @@ SFU = frozenset({"recip", "rsqrt", "exp2", "log2"})
 COMPARISONS = frozenset({"eq", "gt", "ltu", "fgt"})
 PURE = ALU | SFU | COMPARISONS | {"select"}
 
-# Memory operations take an address first. The attribute of all but gather is an `Access`.
+# Memory operations take an address first. The attribute of all but gather is a `Transfer`.
 #   gather            a word, through the TMU; every lane needs a valid address
 #   load              a word, coherently
 #   store             address and values
@@ -35,7 +35,7 @@ READS = frozenset({"gather", "load"})
 EFFECTS = frozenset({"store", "atomic", "barrier"})
 
 
-class Access(NamedTuple):
+class Transfer(NamedTuple):
     local: bool = False  # so the address may be in the VPM
     uniform: bool = False  # no lane is idle, and all have the same operands
     item_bytes: int = 4
@@ -165,7 +165,7 @@ def dump(body: list[Node]) -> str:
     def lines(nodes: list[Node], indent: str) -> Iterator[str]:
         for node in nodes:
             if isinstance(node, Value):
-                attr = f" {tuple(node.attr)}" if isinstance(node.attr, Access) else ""
+                attr = f" {tuple(node.attr)}" if isinstance(node.attr, Transfer) else ""
                 yield f"{indent}{name(node)} = {node.op}{attr} {', '.join(map(name, node.args))}"
                 continue
             if isinstance(node, Batches):

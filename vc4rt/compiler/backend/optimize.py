@@ -9,12 +9,12 @@ from vc4rt.compiler.backend.ir import (
     LEAVES,
     PURE,
     WORD,
-    Access,
     Batches,
     Guard,
     Loop,
     Merge,
     Node,
+    Transfer,
     Value,
     operands,
     walk,
@@ -94,7 +94,7 @@ def _demands(value: Value, bits: int) -> list[int]:
             return [WORD, 31]
         case "select", _:
             return [WORD, bits, bits]
-        case "store", Access(item_bytes=1 | 2 as size, items=1):
+        case "store", Transfer(item_bytes=1 | 2 as size, items=1):
             return [WORD, 256**size - 1]
     return [WORD] * len(value.args)
 

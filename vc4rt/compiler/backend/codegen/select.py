@@ -28,7 +28,7 @@ from vc4rt.compiler.backend.codegen.machine import (
     no_lane,
 )
 from vc4rt.compiler.backend.codegen.routines import atomics, rows, stores
-from vc4rt.compiler.backend.ir import WORD, Access, Batches, Guard, Loop, Node, Value
+from vc4rt.compiler.backend.ir import WORD, Batches, Guard, Loop, Node, Transfer, Value
 from vc4rt.qpu.isa import Cond
 
 _TESTS = {
@@ -147,17 +147,17 @@ class Selector:
     def _routine(self, value: Value) -> Routine | None:
         function: Callable[..., Reg | None]
         match value.op, value.attr:
-            case "load", Access(local=local, uniform=uniform):
+            case "load", Transfer(local=local, uniform=uniform):
                 function = rows.load_one if uniform else rows.load
                 return Routine(function, 1, (("vpm_too", local and self.local_in_vpm),))
-            case "store", Access(local=True) if self.local_in_vpm:
+            case "store", Transfer(local=True) if self.local_in_vpm:
                 return Routine(rows.store_local, 2)
-            case "store", Access(item_bytes=item_bytes, items=1, uniform=uniform):
+            case "store", Transfer(item_bytes=item_bytes, items=1, uniform=uniform):
                 function = stores.store_one if uniform else stores.store_items
                 return Routine(function, 2, (("item_bytes", item_bytes),))
-            case "store", Access(item_bytes=item_bytes, items=items):
+            case "store", Transfer(item_bytes=item_bytes, items=items):
                 return Routine(stores.store_rows, 1, (("item_bytes", item_bytes), ("items", items)))
-            case "atomic", Access(operation=operation):
+            case "atomic", Transfer(operation=operation):
                 options = ("operation", operation), ("wanted", self._uses[value] > 0)
                 return Routine(atomics.atomic, len(value.args), options)
         return None
@@ -280,7 +280,7 @@ class Selector:
 def _needs_local_ram(value: Value) -> bool:
     access = value.attr
     return (
-        isinstance(access, Access)
+        isinstance(access, Transfer)
         and access.local
         and (value.op == "atomic" or access.item_bytes < 4)
     )

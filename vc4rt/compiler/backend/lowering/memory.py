@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from vc4rt.compiler.backend.builder import Builder, split_offset
-from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Access, Loop, Value
+from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Loop, Transfer, Value
 from vc4rt.compiler.backend.llvm.types import Type
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
@@ -96,7 +96,7 @@ class Memory:
         local = place.space == AddressSpace.LOCAL
         if local or place.stale:
             return b.effect(
-                "load", b.select(mask, address, IDLE), attr=Access(local, place.uniform)
+                "load", b.select(mask, address, IDLE), attr=Transfer(local, place.uniform)
             )
         # Loads from near one address share its select.
         reach, (base, near) = IDLE_LOAD_BYTES // 2, split_offset(address)
@@ -122,7 +122,7 @@ class Memory:
     def _store_items(
         self, place: Place, address: Value, values: list[Value], unit: int, count: int
     ) -> None:
-        b, access = self._b, Access(place.space == AddressSpace.LOCAL, False, unit, count)
+        b, access = self._b, Transfer(place.space == AddressSpace.LOCAL, False, unit, count)
         if place.space == AddressSpace.PRIVATE:
             self._private.store(place.roots, address, values[0], unit)
         elif not place.uniform:
@@ -134,7 +134,7 @@ class Memory:
             b.effect("store", address, *values, attr=access._replace(uniform=True))
 
     def atomic(self, operation: str, place: Place, *operands: Value) -> Value:
-        b, attr = self._b, Access(place.space == AddressSpace.LOCAL, operation=operation)
+        b, attr = self._b, Transfer(place.space == AddressSpace.LOCAL, operation=operation)
         if place.uniform and operation in _NEUTRAL:  # idle lanes would only split up the run
             operand = b.select(self._lanes.mask, operands[0], _NEUTRAL[operation])
             return b.effect("atomic", place.address, operand, attr=attr)

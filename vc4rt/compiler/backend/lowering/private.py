@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from vc4rt.compiler.backend import ir
-from vc4rt.compiler.backend.ir import IDLE, Value
+from vc4rt.compiler.backend.ir import IDLE, Transfer, Value
 from vc4rt.compiler.backend.llvm.accesses import Access, Accesses
 from vc4rt.compiler.backend.llvm.data import place
 from vc4rt.compiler.backend.llvm.module import Kernel, UnsupportedError
@@ -65,7 +64,7 @@ class PrivateMemory:
 
     def load(self, roots: frozenset[str], address: Value) -> Value:
         if roots.isdisjoint(self._words):
-            return self._b.effect("load", self._in_frame(address), attr=ir.Access())
+            return self._b.effect("load", self._in_frame(address), attr=Transfer())
         word = self._b.undef
         for variable, chosen in self._candidates(roots, address):
             word = self._b.select(chosen, self._lanes.get(variable), word)
@@ -78,7 +77,7 @@ class PrivateMemory:
             others = b("and", self.load(roots, address), b("not", b("shl", field, shift)))
             value = b("or", others, b("shl", b("and", value, field), shift))
         if roots.isdisjoint(self._words):
-            b.effect("store", self._in_frame(address), value, attr=ir.Access())
+            b.effect("store", self._in_frame(address), value, attr=Transfer())
         elif address.op == "const":
             for variable, _ in self._candidates(roots, address):
                 lanes.assign(variable, value)
