@@ -32,6 +32,8 @@ _ADDRESS_QUALIFIERS = {
     AddressSpace.PRIVATE: 0x119E,
 }
 _TYPE_QUALIFIERS = {"const": 1, "restrict": 2, "volatile": 4}
+# numpy's default types, by the element that people mean when they forget to name it.
+_TOO_WIDE = {"f": "d", "i": "q", "I": "q"}
 
 
 class Slot:
@@ -50,6 +52,8 @@ class Slot:
         self._numpy_type = np.dtype(f"<{self._code}").type if self._width == 1 else None
         # SPIR-V's integers have no sign, so they take the unsigned range too.
         self._signless = parameter.type_name.startswith("signless ")
+        self._pointee, _ = dtypes.parse(base.removesuffix("*")) or ("", 0)
+        self._too_wide = np.dtype(_TOO_WIDE[self._pointee]) if self._pointee in _TOO_WIDE else None
         self.convert = {
             AddressSpace.PRIVATE: self._by_value,
             AddressSpace.LOCAL: self._local,
@@ -70,6 +74,12 @@ class Slot:
         if value is None:
             return None
         buffer = Buffer._checked(value, self.title, session)
+        if self._too_wide is not None and buffer.dtype == self._too_wide:
+            message = (
+                f"{self.title} is given a buffer of {buffer.dtype}; "
+                f"make its array with dtype=np.{np.dtype(self._pointee)}"
+            )
+            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
         if self.parameter.space is AddressSpace.CONSTANT:
             limit = session.limits["MAX_CONSTANT_BUFFER_SIZE"]
             if buffer.size > limit:

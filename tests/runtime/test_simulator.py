@@ -242,3 +242,13 @@ async def test_the_answers_are_true(ctx, program, x):
     types = vc4rt.DeviceType
     for wanted in (types.GPU, types.DEFAULT, types.ALL, types.CPU | types.GPU):
         assert ctx.platform.get_devices(wanted) == [ctx.device]
+
+
+async def test_numpys_default_types_are_not_taken_for_32_bit_ones():
+    async with vc4rt.open_context("qpu_sim") as ctx:
+        add, queue = (await ctx.build(SOURCE)).kernel("add"), ctx.create_queue()
+        with pytest.raises(vc4rt.Error, match=r"int\* x.*int64.*np.int32"):
+            queue.enqueue_kernel(add, (await ctx.create_buffer(np.arange(2)), 1), 2)
+        halves = await ctx.create_buffer(np.arange(2), dtype=np.int32)
+        await queue.run(add, (halves, 1), 4)
+        assert (await queue.read(halves)).tolist() == [1, 1, 2, 1]
