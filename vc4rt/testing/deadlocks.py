@@ -14,7 +14,8 @@ _CHAIN_END = 5  # links shown at each end of a long chain
 
 
 def stuck_tasks(title: str, players: Iterable[Player], history: History) -> Finding:
-    lines, places, events = [title], [], []
+    lines, places = [title], []
+    events: list[int] = []
     for player in players:
         if origin := suspended_at(player.coroutine):
             chain = list(_chain(history.awaited_by(player), history))

@@ -3,6 +3,11 @@
 This is dynamic partial-order reduction with source sets and sleep sets. Two moves commute unless
 they touch the same state. After each run, the search finds the pairs that do not commute and
 that nothing else orders, and plans a run in which the second comes first.
+
+While no command fails, a queue sends the same messages in whatever order its own arrive, and to
+hold those that it sends has the same effect as to hold those that it gets. So the search starts
+*calm*, with each step that only relays made part of the step before it. It starts again without
+that saving if a command fails.
 """
 
 from __future__ import annotations
@@ -40,23 +45,48 @@ class _Tree(Chooser):
         super().__init__([fault] if fault else [])
         # A fault between steps sees which came before it, so no two of those commute.
         self._unreduced = fault.ordinal if fault and fault.name in BETWEEN_STEPS else 0
+        self._calm = fault is None
         self._path: list[_Node] = []
         self._depth = 0
+        self._depths: list[int] = []  # for each move of this run, the state that it belongs to
+        self._relays: list[Move] = []  # since the last state
 
     def search(self) -> Generator[Chooser, Course, Counter[str]]:
         chances: Counter[str] = Counter()
         while True:
-            self._depth = 0
-            chances |= Counter((yield self).chances)
+            self._depth, self._depths = 0, []
+            course = yield self
+            chances |= Counter(course.chances)
+            self._absorb_relays()
             if self._depth < len(self._path):
                 raise _strayed()
+            if self._calm and not course.calm:
+                self._calm, self._path = False, []
+                continue
             self._plan_reversals()
             if not self._turn_back():
                 return chances
 
     def choose(self, moves: Sequence[Move]) -> int:
-        depth, path = self._depth, self._path
+        for index, move in enumerate(moves if self._calm else ()):
+            if move.relays:
+                self._relays.append(move)
+                self._depths.append(self._depth - 1)
+                return index
+        self._absorb_relays()
+        self._depths.append(self._depth)
         self._depth += 1
+        return self._branch(moves, self._depth - 1)
+
+    def _absorb_relays(self) -> None:
+        relays, self._relays = self._relays, []
+        if relays and self._depth <= len(self._path):
+            move = self._path[self._depth - 1].move
+            if move.touches is not None:
+                move.touches += tuple(state for relay in relays for state in relay.touches or ())
+
+    def _branch(self, moves: Sequence[Move], depth: int) -> int:
+        path = self._path
         options = [move.step for move in moves]
         if depth < len(path):
             if options != path[depth].options:
@@ -100,7 +130,7 @@ class _Tree(Chooser):
         for second, rivals in enumerate(_rivals(moves)):
             causes = moves[second].causes
             ordered = (1 << second) - 1 if causes is None else 0
-            for earlier in causes or ():
+            for earlier in (self._depths[cause] for cause in causes or ()):
                 ordered |= pasts[earlier] | 1 << earlier
             for earlier in rivals:
                 ordered |= pasts[earlier]

@@ -92,8 +92,6 @@ def replay(scenario: Scenario, schedule: str, **options: Any) -> None:
 
 
 def _runner(scenario: Scenario, faults: Collection[str], options: dict[str, Any]) -> Runner:
-    if not callable(scenario):
-        raise TypeError(f"scenario must be an async function, not {type(scenario).__name__}")
     if trio.lowlevel.in_trio_run():
         raise RuntimeError("the explorer runs trio itself, so call it from a plain function")
     if "max_steps" in options:

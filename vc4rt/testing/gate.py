@@ -7,14 +7,17 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from operator import attrgetter
+from typing import TypeVar
 
 import trio
 import trio.testing
 
 from vc4rt.actors.mailbox import Actor, Party
-from vc4rt.actors.messages import End, Enqueue, Halt, Message
+from vc4rt.actors.messages import Advance, End, Enqueue, Halt, Message, Run, Stop, Subscribe
+from vc4rt.actors.queue import QueueActor
 from vc4rt.actors.scheduler import Scheduler
+from vc4rt.constants import Status
 from vc4rt.plugins.contracts import Job
 from vc4rt.testing.errors import ScenarioError
 from vc4rt.testing.schedule import Step
@@ -24,21 +27,18 @@ from vc4rt.testing.turns import Player, Turns
 
 T = TypeVar("T")
 
-_IDLE_TURNS = 16  # after so many, a task is spinning, and sits out until nothing else can move
+_IDLE_TURNS = 16  # in a row, after which a task counts as spinning
 _SPIN_SECONDS = 1e-5  # times the rounds so far, so that a long spin reaches a distant timer
 _THREAD_SECONDS = 30.0  # of real time
-
-
-class _Letter(NamedTuple):
-    message: Message
-    sent_in: int
+_AGE = attrgetter("number")
 
 
 @dataclass(slots=True, eq=False)
 class _Link:
     name: str
-    receiver: Party
-    letters: deque[_Letter] = field(default_factory=deque)
+    route: tuple[Party, ...]  # the sender, the receiver, and perhaps an event
+    letters: deque[tuple[Message, int]] = field(default_factory=deque)  # and the move that sent it
+    last_move: tuple[int, ...] = ()  # that delivered on it
 
 
 class Gate(Scheduler):
@@ -48,35 +48,47 @@ class Gate(Scheduler):
         self.strict_flush = strict_flush
         self.moves: list[Move] = []
         self.holds: Counter[Step] = Counter()
+        self.calm = True
         self._stage = stage
         self._turns = turns
         self._chooser: Chooser | None = chooser
-        self._links: dict[tuple[Party, Party], _Link] = {}
-        self._ordinals: Counter[str] = Counter()
+        self._links: dict[tuple[Party, ...], _Link] = {}
+        self._ordinals: dict[str, int] = {}
         self._targets: dict[Move, _Link | Player] = {}
         self._fresh: list[Move] = []  # each in the default order
         self._held: list[Move] = []
-        self._spinning: list[Move] = []
-        self._spins = 0
+        self._benched: list[Move] = []  # until nothing else can move
+        self._rounds = 0
         self._sent = 0
         self._busy_device: Player | None = None
-        self._touches_all = False
+        self._watched: tuple[Player, int] | None = None  # has the turn; the progress before it
+        self._disturbed = False  # faults have had their chance before the next step
+        self._thread_deadline = math.inf
+        self._closing = False
+        self._steps_left = 0
         self._threads = trio.to_thread.current_default_thread_limiter()
 
     def send(self, sender: Party, receiver: Party, message: Message) -> None:
-        if (link := self._links.get((sender, receiver))) is None:
-            name = f"{sender.kind[0]}{sender.id or ''}{receiver.kind[0]}{receiver.id or ''}"
-            link = self._links[sender, receiver] = _Link(name, receiver)
-        link.letters.append(_Letter(message, len(self.moves) - 1))
+        route: tuple[Party, ...] = (sender, receiver)
+        if type(sender) is QueueActor and not sender.in_order and isinstance(message, Run | Stop):
+            route += (message.command.event,)  # these may legally overtake each other
+        if (link := self._links.get(route)) is None:
+            name = "".join([f"{party.kind[0]}{party.id or ''}" for party in route])
+            link = self._links[route] = _Link(name, route)
+        now = len(self.moves) - 1
+        link.letters.append((message, now))
         if len(link.letters) == 1:
-            self._offer(link.name, link, len(self.moves) - 1)
+            self._offer(link.name, link, (now, *link.last_move))
         self._sent += 1
-        if type(message) is End and message.error and sender.kind == "device":
-            self._touches_all = True  # it may be halting, which looks at every event
+        if self._chooser and (type(message) is Stop or (type(message) is End and message.error)):
+            self.calm = False
+            if sender.kind == "device":  # it may be halting, which looks at every event
+                self.moves[now].touches = None
+        self._closing |= type(message) is Halt
         self._stage.history.sent(sender, receiver, message)
 
     def now(self) -> int:
-        return round(self._stage.clock.current_time() * 1e9)
+        return round(self._stage.clock.now * 1e9)
 
     async def offload(self, function: Callable[[], T]) -> T:
         return function()
@@ -92,49 +104,95 @@ class Gate(Scheduler):
 
     async def run(self, most_steps: int) -> bool:
         """Take steps until nothing can move, and return False if there are too many."""
-        for _ in range(most_steps):
-            timer = await self._settle()
-            if self._chooser and self._stage.disturb(timer):
-                await trio.lowlevel.cancel_shielded_checkpoint()  # trio now looks at its timers
-                timer = await self._settle()
-            if self._spinning and not self._fresh and not self._held:
-                self._end_spin(timer)
-            if not self._targets and self._turns.players:
+        self._steps_left = most_steps
+        self._thread_deadline = math.inf
+        while True:
+            await self._turns.play(self._next_turn)
+            if self._steps_left <= 0:
+                return False
+            if self._threads.borrowed_tokens:
+                await self._wait_for_thread()
+            elif _time_to_timer() <= 0:
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            elif self._targets or self._turns.woken:
+                continue  # trio has just done its part
+            elif not self._turns.players:
+                return True
+            else:
                 await trio.testing.wait_all_tasks_blocked()  # as a task of the user may, too
-                timer = await self._settle()
-            if self._targets:
-                await self._take(self._choose())
-            elif timer < math.inf:
+                if self._targets or self._turns.woken:
+                    continue
+                if (timer := _time_to_timer()) == math.inf:
+                    return True
                 self._offer("clock", None, None)
                 self._choose()
                 self._stage.pass_time(timer)
-                await trio.lowlevel.cancel_shielded_checkpoint()
+
+    def _next_turn(self) -> Player | None:
+        """Take steps until one needs a task to run, or until trio has something to do first."""
+        if self._watched:
+            watched, before = self._watched
+            if self._chooser and self._threads.borrowed_tokens:
+                # A thread belongs to the step that started it, so its timing decides nothing.
+                if watched not in self._turns.woken:
+                    return None
+                self._turns.woken.remove(watched)
+                return watched
+            self._note_progress(watched, before)
+        while self._steps_left > 0 and (timer := _time_to_timer()) > 0:
+            if self._turns.woken and (actor := self._offer_woken()):
+                return actor  # still in the step that woke it
+            if self._chooser and not self._disturbed:
+                self._disturbed = True
+                if self._stage.disturb(timer):
+                    continue
+            if self._fresh or self._held:
+                if player := self._take(self._choose()):
+                    if not player.is_actor:
+                        self._watched = player, self._progress()
+                        self._stage.history.waits.pop(player, None)
+                    return player
+            elif self._benched:
+                self._end_round(timer)
             else:
-                return True
-        return False
+                break
+        return None
 
-    async def abandon_tasks(self, most_steps: int) -> None:
-        """End the tasks that are left, children first. No message is delivered any more."""
-        turns = self._turns
-        turns.woken += (target for target in self._targets.values() if isinstance(target, Player))
-        for _ in range(most_steps):
-            if not turns.players:
-                return
-            if not turns.woken:
-                turns.abandon(next(reversed(turns.players.values())))
-            await turns.give(turns.woken.pop(0))
-        raise ScenarioError("a task of the scenario cannot be stopped")
-
-    def _offer(self, name: str, target: _Link | Player | None, *causes: int | None) -> None:
-        self._ordinals[name] += 1
-        known = tuple(cause for cause in causes if cause is not None and cause >= 0)
-        move = Move(Step(name, self._ordinals[name]), known if target else None)
+    def _offer(
+        self, name: str, target: _Link | Player | None, causes: tuple[int, ...] | None
+    ) -> None:
+        ordinal = self._ordinals[name] = self._ordinals.get(name, 0) + 1
+        move = Move(Step(name, ordinal), causes)
         if target:
             self._targets[move] = target
-        spins = type(target) is Player and target.idle_turns >= _IDLE_TURNS
-        (self._spinning if spins else self._fresh).append(move)
+        if type(target) is _Link:
+            move.relays = target.route[1].kind == "queue" or _awaits_end(target.letters[0][0])
+        sits_out = type(target) is Player and self._sits_out(target)
+        (self._benched if sits_out else self._fresh).append(move)
+
+    def _sits_out(self, player: Player) -> bool:
+        """A spinning task would starve the rest, and closing would strand the held messages."""
+        return player.idle_turns >= _IDLE_TURNS or (self._closing and player.is_helper)
+
+    def _offer_woken(self) -> Player | None:
+        """Offer the turns of woken tasks, but return an actor, whose turn is no choice."""
+        woken = self._turns.woken
+        woken.sort(key=_AGE, reverse=True)  # trio wakes several in no fixed order
+        causes = (len(self.moves) - 1,) if self.moves else ()
+        while woken:
+            player = woken.pop()
+            if player is self._busy_device:
+                self._busy_device = None
+                self._offer("d", player, causes)
+            elif player.is_actor:
+                return player
+            else:
+                self._offer(player.name, player, causes)
+        return None
 
     def _choose(self) -> Move:
+        self._steps_left -= 1
+        self._disturbed = False
         fresh, held = self._fresh, self._held
         if self._chooser is None:
             return (fresh or held).pop(0)
@@ -148,92 +206,67 @@ class Gate(Scheduler):
         self.moves.append(moves[index])
         return (fresh or held).pop(0)
 
-    async def _take(self, move: Move) -> None:
+    def _take(self, move: Move) -> Player | None:
         target = self._targets.pop(move)
-        self._touches_all = False
         if isinstance(target, Player):
-            if target.is_actor:
-                move.touches = ("device",)
-            await self._give_turn(target)
-        else:
-            message = target.letters.popleft().message
-            if target.letters:
-                self._offer(target.name, target, target.letters[0].sent_in, len(self.moves) - 1)
-            move.touches = _touched(target.receiver, message)
-            target.receiver.deliver(message)
-            del message  # it may hold the last reference to one of the user's objects
-            if self._turns.woken:
-                await self._give_turn(self._turns.woken.pop())
-        if self._touches_all:
-            move.touches = None
+            move.touches = ("device",) if target.is_actor else None
+            return target
+        receiver, (message, _) = target.route[1], target.letters.popleft()
+        target.last_move = (len(self.moves) - 1,)
+        if target.letters:
+            self._offer(target.name, target, (target.letters[0][1], *target.last_move))
+        elif not isinstance(receiver, Actor):
+            del self._links[target.route]  # a callback keeps the user's objects alive
+        move.touches = _touched(receiver, message)
+        receiver.deliver(message)
+        return self._turns.woken.pop() if self._turns.woken else None
 
-    async def _give_turn(self, player: Player) -> None:
-        if player.is_actor:
-            await self._turns.give(player)
-            return
-        history = self._stage.history
-        before = self._sent + history.objects_made
-        history.waits.pop(player, None)
-        await self._turns.give(player)
-        if before == self._sent + history.objects_made:
+    def _progress(self) -> int:
+        return self._sent + self._stage.history.objects_made
+
+    def _note_progress(self, player: Player, before: int) -> None:
+        self._watched, self._thread_deadline = None, math.inf
+        if self._progress() == before:
             player.idle_turns += 1
         else:
-            player.idle_turns = self._spins = 0
-        if self._threads.borrowed_tokens:
-            await self._wait_for_thread()
+            player.idle_turns = self._rounds = 0
 
-    async def _settle(self) -> float:
-        """Let actors finish their step, offer other tasks, and return the time to the next timer."""
-        woken = self._turns.woken
-        while True:
-            statistics = trio.lowlevel.current_statistics()
-            if statistics.run_sync_soon_queue_size:
-                await trio.lowlevel.cancel_shielded_checkpoint()
-                continue
-            woken.sort(key=_age, reverse=True)  # trio wakes several in no fixed order
-            while woken:
-                player = woken.pop()
-                if player is self._busy_device:
-                    self._busy_device = None
-                    self._offer("d", player, len(self.moves) - 1)
-                elif player.is_actor:
-                    await self._turns.give(player)
-                    break
-                else:
-                    self._offer(player.name, player, len(self.moves) - 1)
-            else:
-                return statistics.seconds_to_next_deadline
-
-    def _end_spin(self, timer: float) -> None:
+    def _end_round(self, timer: float) -> None:
         for player in self._turns.players.values():
             player.idle_turns = 0
-        self._fresh, self._spinning = self._spinning, []
-        self._spins += 1
+        self._fresh, self._benched = self._benched, []
+        self._rounds += 1
         if timer < math.inf:
-            self._stage.clock.jump(min(self._spins * _SPIN_SECONDS, max(timer, 0)))
+            self._stage.clock.now += min(self._rounds * _SPIN_SECONDS, timer)
 
     async def _wait_for_thread(self) -> None:
-        """A thread belongs to the step that started it, so its timing decides nothing."""
-        deadline = time.monotonic() + _THREAD_SECONDS
-        while self._threads.borrowed_tokens:
-            await trio.testing.wait_all_tasks_blocked(0.001)
-            if time.monotonic() > deadline:
-                raise ScenarioError(
-                    f"a thread of the scenario has not ended after {_THREAD_SECONDS:g} s. "
-                    "Nothing else runs while a thread does, so it must not wait for a task"
-                )
+        self._thread_deadline = min(self._thread_deadline, time.monotonic() + _THREAD_SECONDS)
+        await trio.testing.wait_all_tasks_blocked(0.001)  # the only sleep that is not virtual
+        if self._threads.borrowed_tokens and time.monotonic() > self._thread_deadline:
+            raise ScenarioError(
+                f"a thread of the scenario has not ended after {_THREAD_SECONDS:g} s. "
+                "Nothing else runs while a thread does, so it must not wait for a command or a task"
+            )
 
 
-def _age(player: Player) -> int:
-    return player.number
+def _time_to_timer() -> float:
+    """Seconds until trio has work of its own. A call queued from outside a task is due at once."""
+    statistics = trio.lowlevel.current_statistics()
+    return 0 if statistics.run_sync_soon_queue_size else statistics.seconds_to_next_deadline
+
+
+def _awaits_end(message: Message) -> bool:
+    return type(message) is Subscribe and message.status == Status.COMPLETE
 
 
 def _touched(receiver: Party, message: Message) -> tuple[object, ...] | None:
-    """An actor's state is its own, except that a queue looks whether an event has ended."""
+    """An actor's state is its own. An event's end, known by its id, is seen by queues too."""
     if not isinstance(receiver, Actor) or type(message) is Halt:
         return None
-    if type(message) is End:
-        return (receiver.name, receiver.id)
     if type(message) is Enqueue:
-        return (receiver.name, *(event.id for event in message.command.wait_for))
-    return (receiver.name,)
+        return (receiver.name, *[event.id for event in message.command.wait_for])
+    if receiver.kind != "event" or type(message) is Advance:
+        return (receiver.name,)
+    if _awaits_end(message):
+        return (receiver.id,)
+    return (receiver.name, receiver.id)

@@ -9,11 +9,11 @@ from vc4rt.actors.messages import Advance, Drain, End, Enqueue, Message, Stop, S
 from vc4rt.constants import CommandType, Status
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.hookspecs import hookimpl
-from vc4rt.plugins.observations import CommandInfo, Deletion, ObjectInfo, Outcome, find_origin
+from vc4rt.plugins.observations import CommandInfo, Deletion, ObjectInfo, Outcome
 from vc4rt.testing.findings import Finding
 from vc4rt.testing.order import Node, Order
 from vc4rt.testing.races import RaceDetector
-from vc4rt.testing.source import is_users
+from vc4rt.testing.source import called_from
 from vc4rt.testing.timeline import Timeline
 from vc4rt.testing.turns import Player, Turns
 
@@ -96,9 +96,10 @@ class History:
         text = f"enqueues {node} on queue {command.queue}" if command.queue else f"makes {node}"
         if command.wait_for:
             text += f" after {', '.join(map(str, command.wait_for))}"
-        facts = ("enqueue", command.id, command.label, command.queue or 0, *command.wait_for)
-        origin = command.origin
-        self._timeline.add(self._host(), *facts, text=text, origin=origin, event=command.id)
+        facts: list[str | int] = [command.id, command.label, command.queue or 0, *command.wait_for]
+        self._timeline.add(
+            self._host(), "enqueue", *facts, text=text, origin=command.origin, event=command.id
+        )
 
     @hookimpl
     def vc4rt_command_ended(self, command: CommandInfo, outcome: Outcome) -> None:
@@ -124,15 +125,15 @@ class History:
         elif queue is not None:
             self.order.host_finished(queue, before)
             text = f"has finished queue {queue}"
-            self._timeline.add(self._host(), "finish", queue, text=text, origin=find_origin())
+            self._timeline.add(self._host(), "finish", queue, text=text, origin=called_from())
 
     def _host(self) -> str:
-        return self._turns.current.title if self._turns.current else "runtime"
+        player = self._turns.current
+        return player.title if player else "runtime"
 
     def _add(self, who: str, fact: str, node: Node, text: str) -> None:
         self._timeline.add(who, fact, node.info.id, text=text, event=node.info.id)
 
     def _add_by_host(self, fact: str, node: Node, text: str) -> None:
-        origin, event = find_origin(), node.info.id
-        who = self._host() if is_users(origin) else "runtime"
-        self._timeline.add(who, fact, event, text=text, origin=origin, event=event)
+        origin, event = called_from() if self._turns.current else None, node.info.id
+        self._timeline.add(self._host(), fact, event, text=text, origin=origin, event=event)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from collections.abc import Callable
 
 from vc4rt.constants import CommandType
 from vc4rt.errors import DeviceLostError
@@ -24,7 +25,8 @@ _MOST_SHOWN = 10
 class LeakCheck:
     """An add-on for one context at a time. Dropping a handle releases it, so that is no leak."""
 
-    def __init__(self) -> None:
+    def __init__(self, excused: Callable[[], bool] = lambda: False) -> None:
+        self._is_excused = excused  # asked as each object is made
         self.vc4rt_context_opened()
 
     def finding(self) -> Finding | None:
@@ -53,11 +55,17 @@ class LeakCheck:
         self._unreleased: list[ObjectInfo] = []
         self._retained: list[ObjectInfo] = []
         self._maps: dict[int, Origin] = {}
+        self._excused: set[int] = set()
         self._device_lost = False
 
     @hookimpl
+    def vc4rt_object_created(self, info: ObjectInfo) -> None:
+        if self._is_excused():
+            self._excused.add(info.id)
+
+    @hookimpl
     def vc4rt_object_deleted(self, info: ObjectInfo, cause: Deletion) -> None:
-        if info.type in _NOUNS and cause in ("closed", "retained"):
+        if info.type in _NOUNS and cause in ("closed", "retained") and info.id not in self._excused:
             (self._unreleased if cause == "closed" else self._retained).append(info)
 
     @hookimpl

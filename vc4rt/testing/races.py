@@ -41,9 +41,12 @@ class RaceDetector:
         self._used: defaultdict[int, int] = defaultdict(int)  # the same, as sets of events
         self._written: defaultdict[int, int] = defaultdict(int)
         self._unmaps: dict[int, Node] = {}
+        self._gates: set[int] = set()
 
     def enqueued(self, node: Node) -> None:
-        if node.info.unmaps is not None:
+        if node.info.queue is None:
+            self._gates.add(node.info.id)
+        elif node.info.unmaps is not None:
             self._unmaps[node.info.unmaps] = node
 
     def ran(self, node: Node) -> Finding | None:
@@ -93,6 +96,9 @@ class RaceDetector:
             if last.info.queue == second.node.info.queue:
                 cure += ", or a barrier before it in this out-of-order queue"
             cure += "."
+            for use, other in ((first, second), (second, first)):
+                if gate := min(self._gates.intersection(use.node.info.wait_for), default=None):
+                    cure += f" Or else user event {gate} is set before {other.node} has ended."
         return Finding(
             "race",
             f"{title}\n{first}\n{second}\n{cure}",

@@ -5,21 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import cast
 
 import pluggy
 
 from vc4rt.errors import BuildError
 from vc4rt.platform import Platform
+from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import (
     BuildRequest,
     BuiltProgram,
+    CodeLaunch,
     Device,
     Job,
     KernelLaunch,
     Memory,
     ProgramInput,
 )
+from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.profiles import Profile
 from vc4rt.qpu.signature import BinaryType
 
@@ -39,78 +42,79 @@ class _LentProgram:
         pass
 
 
-class ReusedPlatform(Platform):
-    """Stands between each context and the plugins, so these see one open and one of each build."""
+class Lender:
+    """A backend in front of the real plugins, which so see one open and one of each build."""
 
-    def __init__(self, backend: object, plugins: Iterable[object], profile: str | None) -> None:
-        super().__init__(backend, plugins=plugins, profile=profile)
+    def __init__(self, plugins: pluggy.HookRelay) -> None:
         self.before_allocation: Callable[[int], None] = lambda size: None
-        self._opened: Device | None = None
+        self._plugins = plugins
+        self._device: Device | None = None
         self._programs: dict[object, _LentProgram | BuildError | None] = {}
         self._types: dict[ProgramInput, BinaryType | None] = {}
-        self._plugins = super()._manager().hook
-        launch_code = self._plugins.vc4rt_launch_code
-
-        def lend_code(device: Device, launch: object) -> object:
-            return launch_code(device=self._opened, launch=launch)
-
-        self._hook = SimpleNamespace(
-            **vars(self._plugins)
-            | {
-                "vc4rt_open_device": self._open,
-                "vc4rt_allocate": self._allocate,
-                "vc4rt_identify": self._identify,
-                "vc4rt_build": self._build,
-                "vc4rt_launch": self._launch,
-                "vc4rt_launch_code": _like(launch_code, lend_code),
-            }
-        )
 
     def close(self) -> None:
         """Close the device, and so free the programs. The next context opens it anew."""
-        opened, self._opened = self._opened, None
+        device, self._device = self._device, None
         self._programs.clear()
-        if opened is not None:
-            opened.close()
+        if device is not None:
+            device.close()
 
-    def _manager(self) -> pluggy.PluginManager:
-        return cast(pluggy.PluginManager, SimpleNamespace(hook=self._hook))
-
-    def _open(self, profile: Profile) -> Device:
-        if self._opened is None:
-            self._opened = self._plugins.vc4rt_open_device(profile=profile)
+    @hookimpl
+    def vc4rt_open_device(self, profile: Profile) -> Device:
+        if self._device is None:
+            self._device = self._plugins.vc4rt_open_device(profile=profile)
         return _LentDevice()
 
-    def _allocate(self, device: Device, size: int) -> Memory:
+    @hookimpl
+    def vc4rt_allocate(self, size: int) -> Memory:
         self.before_allocation(size)
-        return cast(Memory, self._plugins.vc4rt_allocate(device=self._opened, size=size))
+        return cast(Memory, self._plugins.vc4rt_allocate(device=self._device, size=size))
 
-    def _identify(self, device: Device, program: ProgramInput) -> BinaryType | None:
+    @hookimpl
+    def vc4rt_identify(self, program: ProgramInput) -> BinaryType | None:
         if program not in self._types:
             self._types[program] = self._plugins.vc4rt_identify(
-                device=self._opened, program=program
+                device=self._device, program=program
             )
         return self._types[program]
 
-    def _build(self, device: Device, request: BuildRequest) -> _LentProgram | None:
+    @hookimpl
+    def vc4rt_build(self, request: BuildRequest) -> _LentProgram | None:
         key = (request.step, request.inputs, request.options, *request.headers.items())
         if key not in self._programs:
             try:
-                built = self._plugins.vc4rt_build(device=self._opened, request=request)
-                self._programs[key] = built and _LentProgram(built)
+                built = self._plugins.vc4rt_build(device=self._device, request=request)
+                self._programs[key] = None if built is None else _LentProgram(built)
             except BuildError as error:
                 self._programs[key] = error.with_traceback(None)
         if isinstance(result := self._programs[key], BuildError):
             raise BuildError(result.code, result.message, result.log)
         return result
 
-    def _launch(self, device: Device, launch: KernelLaunch) -> Job:
+    @hookimpl
+    def vc4rt_launch(self, launch: KernelLaunch) -> Job:
         assert isinstance(launch.program, _LentProgram)
         launch = replace(launch, program=launch.program.program)
-        return cast(Job, self._plugins.vc4rt_launch(device=self._opened, launch=launch))
+        return cast(Job, self._plugins.vc4rt_launch(device=self._device, launch=launch))
+
+    @hookimpl
+    def vc4rt_launch_code(self, launch: CodeLaunch) -> Job:
+        return cast(Job, self._plugins.vc4rt_launch_code(device=self._device, launch=launch))
 
 
-def _like(hook: pluggy.HookCaller, function: Any) -> object:
-    """The runtime asks this hook whether anything implements it."""
-    function.get_hookimpls = hook.get_hookimpls
-    return function
+class ReusedPlatform(Platform):
+    """Gives every context the same hooks, since registering plugins costs more than a run."""
+
+    def __init__(self, backend: object, plugins: Iterable[object], profile: str | None) -> None:
+        super().__init__(backend, plugins=plugins, profile=profile)
+        real = super()._manager().hook
+        self.lender = Lender(real)
+        lent = {
+            name: hook
+            for name, hook in vars(discovery.make_manager(self.lender, ()).hook).items()
+            if hook.get_hookimpls() and getattr(real, name).get_hookimpls()
+        }
+        self._shared = SimpleNamespace(hook=SimpleNamespace(**vars(real) | lent))
+
+    def _manager(self) -> pluggy.PluginManager:
+        return cast(pluggy.PluginManager, self._shared)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import gc
+import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
 import trio
-import trio.testing
 
 from vc4rt.context import Context, open_context
 from vc4rt.plugins import discovery
 from vc4rt.testing import deadlocks
+from vc4rt.testing.clock import VirtualClock
 from vc4rt.testing.faults import Injector
 from vc4rt.testing.findings import Finding, first_leaf, from_exception
 from vc4rt.testing.gate import Gate
@@ -84,14 +85,14 @@ class Runner:
                 gc.enable()
 
     def close(self) -> None:
-        self.platform.close()
+        self.platform.lender.close()
 
 
 class _Run:
     def __init__(self, runner: Runner, chooser: Chooser) -> None:
         self._runner = runner
         self._chooser = chooser
-        self._clock = trio.testing.MockClock()
+        self._clock = VirtualClock()
         self._timeline = Timeline()
         self._injector = Injector(runner.faults, chooser.faults, self._timeline)
         self._finding: Finding | None = None
@@ -108,13 +109,13 @@ class _Run:
             if not (self._finding or self._fatal):
                 raise
         if self._stage.device_is_lost:
-            self._runner.platform.close()
+            self._runner.platform.lender.close()
         if self._fatal:
             raise self._fatal
         if self._runner.leaks and not self._finding:
             self._note(self._runner.leak_check.finding())
         entries = dict.fromkeys(self._injector.injected, 1) | self._gate.holds
-        course = Course(self._gate.moves, self._injector.chances)
+        course = Course(self._gate.moves, self._injector.chances, self._gate.calm)
         rows = self._rows if self._finding else len(self._timeline.rows)
         return Result(course, entries, self._timeline, self._finding, rows, self._error)
 
@@ -128,7 +129,7 @@ class _Run:
                 nursery, self._clock, runner.history, self._timeline, self._injector, runner.sensor
             )
             self._gate = Gate(self._stage, turns, self._chooser, runner.strict_flush)
-            runner.platform.before_allocation = self._stage.allocate
+            runner.platform.lender.before_allocation = self._stage.allocate
             trio.lowlevel.add_instrument(turns)
             nursery.start_soon(self._hold_context, nursery)
             self._judging = True
@@ -167,7 +168,7 @@ class _Run:
             self._note(deadlocks.stuck_tasks(title, players, self._runner.history))
             self._judging = False
             self._stage.device_is_lost = True  # its memory may never be freed
-            await self._gate.abandon_tasks(steps)
+            await self._turns.abandon_all()
 
     async def _hold_context(self, nursery: trio.Nursery) -> None:
         """The scenario has a task of its own, so the context can close even if that is stuck."""
@@ -190,13 +191,25 @@ class _Run:
         stage.playing = True
         try:
             with stage.scope:
-                await self._runner.scenario(context)
+                await self._call_scenario(context)
         except BaseException as error:
             self._caught(error)
         stage.playing = False
         stage.history.scenario_returned = True
         if stage.scope.cancel_called:  # as if the whole `async with` block had been cancelled
             self._closing.set()
+
+    def _call_scenario(self, context: Context) -> Awaitable[object]:
+        """A scenario that cannot even be called is a misuse, and no schedule's fault."""
+        scenario = self._runner.scenario
+        try:
+            if not inspect.isawaitable(started := scenario(context)):
+                raise TypeError(f"it returned {type(started).__name__}")
+        except TypeError as cause:
+            message = f"scenario must be an async function that takes a context: {cause}"
+            self._fatal = TypeError(message)
+            raise
+        return started
 
     def _caught(self, error: BaseException) -> None:
         if type(leaf := first_leaf(error)).__name__ in _PASSED_ON:

@@ -23,7 +23,7 @@ _CHECK = re.compile(r"([0-9]{1,9})\.([0-9a-f]{8})")
 
 
 class Step(NamedTuple):
-    """The n-th message on a link (``hq2``: host to queue 2), turn of a task or chance of a fault."""
+    """The n-th message on a link (``hq2``: host to queue 2), a task's turn or a fault's chance."""
 
     name: str
     ordinal: int

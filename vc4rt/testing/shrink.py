@@ -33,7 +33,7 @@ class _Shrinker:
         return self._best
 
     def _start_afresh(self) -> None:
-        """Most bugs need one fault, one hold, or both, even if no such part of this schedule does."""
+        """Most bugs need only one fault or hold, which may be no part of this schedule."""
         faults = {step: 1 for step in self._best.entries if step.name in EFFECTS}
         for base in ({}, faults) if faults else ({},):
             course = self._try(base).course

@@ -6,24 +6,37 @@ import contextlib
 import linecache
 import os
 import re
+import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from types import FrameType
 
+import pluggy
 import trio
 
 from vc4rt.plugins.observations import Origin
 
 _OURS = f"{Path(__file__).parents[1]}{os.sep}"
-_LIBRARIES = (_OURS, f"{Path(trio.__file__).parent}{os.sep}", contextlib.__file__)
+_LIBRARIES = (
+    _OURS,
+    contextlib.__file__,
+    *(f"{Path(str(library.__file__)).parent}{os.sep}" for library in (pluggy, trio)),
+)
 
 
 def is_ours(file: str) -> bool:
     return file.startswith(_OURS)
 
 
-def is_users(origin: Origin) -> bool:
-    return not origin.file.startswith(_LIBRARIES)
+def called_from() -> Origin | None:
+    """The user's innermost line in the running task."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_name != "_take_turns":
+        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+            return Origin(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
 
 
 def suspended_at(coroutine: object) -> Origin | None:
@@ -59,4 +72,4 @@ def _text(origin: Origin) -> str:
 
 
 def _innermost(origins: Iterable[Origin]) -> Origin | None:
-    return next(filter(is_users, reversed(list(origins))), None)
+    return next((o for o in reversed(list(origins)) if not o.file.startswith(_LIBRARIES)), None)

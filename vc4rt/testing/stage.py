@@ -7,10 +7,10 @@ import time
 from typing import Protocol
 
 import trio
-import trio.testing
 
 from vc4rt.errors import DeadlineError, DeviceLostError, Error, ErrorCode
 from vc4rt.plugins.contracts import Job
+from vc4rt.testing.clock import VirtualClock
 from vc4rt.testing.faults import Injector
 from vc4rt.testing.history import History
 from vc4rt.testing.timeline import Timeline
@@ -29,7 +29,7 @@ class Stage:
     def __init__(
         self,
         nursery: trio.Nursery,
-        clock: trio.testing.MockClock,
+        clock: VirtualClock,
         history: History,
         timeline: Timeline,
         injector: Injector,
@@ -48,11 +48,11 @@ class Stage:
         self._hung: dict[Job, float] = {}
 
     def pass_time(self, seconds: float) -> None:
-        self.clock.jump(max(seconds, 0))
+        self.clock.now += seconds
         rows = self._timeline.rows
         if rows and rows[-1].who == "clock":
             rows.pop()
-        self._timeline.add("clock", "clock", text=f"reaches {self.clock.current_time():.6g} s")
+        self._timeline.add("clock", "clock", text=f"reaches {self.clock.now:.6g} s")
 
     def disturb(self, timer: float) -> bool:
         """Offer the faults that can come between any two steps, and say whether one came."""
@@ -82,7 +82,7 @@ class Stage:
             self._hung[job] = min(2 * seconds, _HUNG_SLICES[1])
             await trio.sleep(seconds)
             return False
-        self.clock.jump(_JOB_SECONDS)
+        self.clock.now += _JOB_SECONDS
         deadline = time.monotonic() + _LONGEST_JOB
         try:
             while (left := deadline - time.monotonic()) > 0:

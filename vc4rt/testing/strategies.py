@@ -18,6 +18,7 @@ class Move:
     step: Step
     # Where the moves that made it possible stand in the run. None stands for all earlier ones.
     causes: tuple[int, ...] | None
+    relays: bool = False  # while no command fails or is stopped, it only passes news on
     # The state that it reads or changes, known once it is taken. None stands for all state.
     touches: tuple[object, ...] | None = None
 
@@ -28,6 +29,7 @@ class Course:
 
     moves: Sequence[Move]
     chances: Mapping[str, int]  # how often each fault could have been injected
+    calm: bool  # no command failed or was stopped
 
 
 class Chooser:

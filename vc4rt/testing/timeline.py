@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vc4rt.plugins.observations import Origin
 from vc4rt.testing.schedule import Check
-from vc4rt.testing.source import is_users, quote
+from vc4rt.testing.source import quote
 
 _SHOWN_WHOLE = 40  # rows
 _LAST_ROWS = 12
@@ -56,6 +56,6 @@ class Timeline:
         for number, row in shown.items():
             if number > 1 and number - 1 not in shown:
                 lines.append(" ...")
-            source = quote(row.origin) if row.origin and is_users(row.origin) else ""
+            source = quote(row.origin) if row.origin else ""
             lines.append(f"{number:4}  {row.who:9} {row.text:{width}}  {source}".rstrip())
         return "\n".join(lines)

@@ -20,6 +20,7 @@ from trio.lowlevel import Abort, Task, reschedule, wait_task_rescheduled
 from vc4rt.testing.source import is_ours
 
 _ACTORS = ("device", "queue", "event")
+_LAST_TURNS = 20  # for a task to unwind in, once all are being abandoned
 
 
 @dataclass(slots=True, eq=False)
@@ -29,18 +30,22 @@ class Player:
     task: Task
     coroutine: Coroutine[Any, Any, Any]
     number: int  # in the order of spawning
+    is_actor: bool
     name: str  # "t1" for the user's first task, "r1" for the runtime's, "a1" for an actor
+    ready: bool = False  # trio has woken it, and it has not had its turn
     parked: bool = False
+    doomed: bool = False
     idle_turns: int = 0  # in a row, in which it did nothing that the runtime could see
 
     @property
-    def is_actor(self) -> bool:
-        return self.name[0] == "a"
+    def is_helper(self) -> bool:
+        """A task of the runtime that is no actor."""
+        return self.name[0] == "r"
 
     @property
     def title(self) -> str:
         if self.name[0] != "t":
-            return "callback"  # the only way for a task of the runtime to run the user's code
+            return "callback" if "callback" in self.task.name.lower() else "runtime"
         return "scenario" if self.name == "t1" else f"task {self.name[1:]}"
 
 
@@ -56,9 +61,12 @@ class Turns(trio.abc.Instrument):
         self.woken: list[Player] = []  # for the caller to take
         self.current: Player | None = None
         self._caller = trio.lowlevel.current_task()
+        self._pick: Callable[[], Player | None] = lambda: None
+        self._turn_ended = False
         self._spawned = 0
         self._names: Counter[str] = Counter()
 
+    @trio.lowlevel.enable_ki_protection
     def task_spawned(self, task: Task) -> None:
         if task.name != "scenario" and is_ours(task.coro.cr_code.co_filename):
             letter = "a" if task.name in _ACTORS else "r"
@@ -66,24 +74,52 @@ class Turns(trio.abc.Instrument):
             letter = "t"
         self._spawned += 1
         self._names[letter] += 1
-        player = Player(task, task.coro, self._spawned, f"{letter}{self._names[letter]}")
-        self.players[task] = player
+        name = f"{letter}{self._names[letter]}"
+        player = self.players[task] = Player(task, task.coro, self._spawned, letter == "a", name)
         task.coro = self._take_turns(player)  # type: ignore[assignment]
 
+    @trio.lowlevel.enable_ki_protection
     def task_scheduled(self, task: Task) -> None:
         if (player := self.players.get(task)) and not player.parked:
+            player.ready = True
             self.woken.append(player)
 
-    async def give(self, player: Player) -> None:
-        """Let a woken task run until it next yields."""
-        self.current = player
-        if player.parked:
-            reschedule(player.task)
-        await wait_task_rescheduled(_keep_waiting)
+    @trio.lowlevel.enable_ki_protection
+    def after_task_step(self, task: Task) -> None:
+        """Pass the turn on from here, since waking the caller for it would double trio's work."""
+        if self._turn_ended:
+            self._turn_ended = False
+            try:
+                if not self._give_next():
+                    reschedule(self._caller)
+            except BaseException as error:
+                reschedule(self._caller, outcome.Error(error))
 
-    def abandon(self, player: Player) -> None:
-        """Wake a sleeping task with `Abandoned`."""
-        reschedule(player.task, outcome.Error(Abandoned()))
+    async def play(self, pick: Callable[[], Player | None]) -> None:
+        """Let each woken task that ``pick`` returns run until it yields. None ends the series."""
+        self._pick = pick
+        if self._give_next():
+            await wait_task_rescheduled(_keep_waiting)
+
+    def _give_next(self) -> bool:
+        self.current = player = self._pick()
+        if player and player.parked:
+            reschedule(player.task)
+        return player is not None
+
+    async def abandon_all(self) -> None:
+        """End every task by force, children first."""
+        turns: Counter[Player] = Counter()
+
+        def pick() -> Player | None:
+            if player := next(reversed(self.players.values()), None):
+                turns[player] += 1
+                player.doomed = not player.ready or turns[player] > _LAST_TURNS
+                if not player.ready:
+                    reschedule(player.task)
+            return player
+
+        await self.play(pick)
 
     @trio.lowlevel.enable_ki_protection
     async def _take_turns(self, player: Player) -> object:
@@ -94,6 +130,9 @@ class Turns(trio.abc.Instrument):
                 player.parked = True
                 await wait_task_rescheduled(_keep_waiting)
                 player.parked = False
+            player.ready = False
+            if player.doomed:
+                resume, value = player.coroutine.throw, Abandoned()
             try:
                 request = _interruptibly(resume, value)
             except BaseException as end:
@@ -103,7 +142,7 @@ class Turns(trio.abc.Instrument):
                 raise
             finally:
                 self.current = value = None  # an exception in `value` would keep its frames alive
-                reschedule(self._caller)
+                self._turn_ended = True
             try:
                 resume, value = player.coroutine.send, await _ask_trio(request)
             except TypeError as refusal:  # the task awaited something of another library

@@ -1,0 +1,93 @@
+"""The explorer, turned on the runtime itself."""
+
+import pytest
+
+from tests.explorer.graphs import explore_graph
+from vc4rt.actors.device import DeviceActor
+from vc4rt.actors.event import EventActor
+from vc4rt.actors.messages import Subscribe
+from vc4rt.actors.queue import QueueActor
+from vc4rt.testing import Failure
+
+ENDINGS = {
+    "NoneType",
+    "Error",
+    "DependencyError",
+    "CommandCancelledError",
+    "DeadlineError",
+    "DeviceLostError",
+}
+
+
+def check_graphs(seeds, runs):
+    endings = set()
+    for seed in seeds:
+        monitor = explore_graph(seed, runs)
+        assert monitor.contexts_checked >= runs
+        endings |= monitor.endings
+    assert endings == ENDINGS
+
+
+def test_generated_graphs_keep_the_rules():
+    check_graphs(range(80), runs=10)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("part", range(20))
+def test_generated_graphs_keep_the_rules_over_100_000_schedules(part):
+    check_graphs(range(1000 + part, 3000, 20), runs=50)
+
+
+def ignore_other_queues(patch, wait_on=QueueActor._wait_on):
+    def faulty(self, event, entry):
+        if event.done or event.id in self._pending:
+            wait_on(self, event, entry)
+
+    patch.setattr(QueueActor, "_wait_on", faulty)
+
+
+def run_after_a_failure(patch):
+    patch.setattr(QueueActor, "_inherit_failure", lambda self, entry, earlier: None)
+
+
+def answer_finish_at_once(patch, receive=QueueActor.receive):
+    def faulty(self, message):
+        receive(self, message)
+        while self._drains:
+            self._answer(self._drains.popitem()[1])
+
+    patch.setattr(QueueActor, "receive", faulty)
+
+
+def forget_late_subscribers(patch, receive=EventActor.receive):
+    def faulty(self, message):
+        if not (self.done and isinstance(message, Subscribe)):
+            receive(self, message)
+
+    patch.setattr(EventActor, "receive", faulty)
+
+
+def crash_on_a_failure(patch, end=DeviceActor._end):
+    def faulty(self, command, error):
+        if error and not self.done:
+            raise KeyError(command.label)
+        end(self, command, error)
+
+    patch.setattr(DeviceActor, "_end", faulty)
+
+
+@pytest.mark.parametrize(
+    ("plant", "report"),
+    [
+        (ignore_other_queues, "I-6 is broken"),
+        (run_after_a_failure, "O-3 is broken"),
+        (answer_finish_at_once, "I-16 is broken"),
+        (forget_late_subscribers, "deadlock: "),
+        (crash_on_a_failure, "no actor crashes is broken"),
+    ],
+)
+def test_the_monitors_catch_a_fault_planted_in_an_actor(plant, report, monkeypatch):
+    plant(monkeypatch)
+    monkeypatch.setattr("vc4rt.testing.shrink._BUDGET", 0)
+    with pytest.raises(Failure, match=report):
+        check_graphs(range(80), runs=3)
