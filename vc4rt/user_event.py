@@ -24,7 +24,6 @@ class UserEvent(Event):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, None, CommandType.USER)
-        self._set: End | None = None
         session, actor = self._session, self._actor
         if session.watches_commands:
             info = CommandInfo(
@@ -40,6 +39,10 @@ class UserEvent(Event):
 
     def __str__(self) -> str:
         return f"user event {self.id}"
+
+    @property
+    def _set(self) -> End | None:
+        return self._actor.verdict
 
     @property
     def status(self) -> int:
@@ -71,8 +74,8 @@ class UserEvent(Event):
 
     def _stop(self, error: Error | None) -> None:
         if not self._set and not self._actor.done:
-            self._set = End(error)
-            self._session.system.send(HOST, self._actor, self._set)
+            self._actor.verdict = End(error)
+            self._session.system.send(HOST, self._actor, self._actor.verdict)
 
     def _last_released(self) -> None:
         if not self._set and not self._actor.done:

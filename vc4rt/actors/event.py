@@ -19,13 +19,14 @@ _QUEUED, _COMPLETE = Status.QUEUED, Status.COMPLETE
 class EventActor(Actor):
     """Anyone may read `reached`, `error` and `done`. Once `done`, they never change."""
 
-    __slots__ = ("_subscribers", "_watched", "error", "on_end", "reached")
+    __slots__ = ("_subscribers", "_watched", "error", "on_end", "reached", "verdict")
     kind = "event"
 
     def __init__(self, system: System, id: int, queue: Party | None) -> None:
         Actor.__init__(self, system, id)
         self.reached = _QUEUED if queue else Status.SUBMITTED
         self.error: Error | None = None
+        self.verdict: End | None = None  # a user event's, set at once so that no halt outruns it
         self.on_end: Callable[[], None] | None = None  # runs before any subscriber hears
         self._subscribers: dict[Party, Status] = {queue: _COMPLETE} if queue else {}
         self._watched = False  # someone has asked for an earlier status than COMPLETE
@@ -52,7 +53,7 @@ class EventActor(Actor):
     def receive(self, message: Message) -> None:
         if type(message) is End:
             if not self.done:
-                self._end(message.error)
+                self._end((self.verdict or message).error)
         elif type(message) is Advance:
             if not self.done:
                 self._advance(message.status)
