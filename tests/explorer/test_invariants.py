@@ -2,7 +2,9 @@
 
 import pytest
 
+import vc4rt
 from tests.explorer.graphs import explore_graph
+from tests.explorer.rig import explore
 from vc4rt.actors.device import DeviceActor
 from vc4rt.actors.event import EventActor
 from vc4rt.actors.messages import Subscribe
@@ -36,6 +38,17 @@ def test_generated_graphs_keep_the_rules():
 @pytest.mark.parametrize("part", range(20))
 def test_generated_graphs_keep_the_rules_over_100_000_schedules(part):
     check_graphs(range(1000 + part, 3000, 20), runs=50)
+
+
+def test_a_lost_device_does_not_undo_a_user_event_that_is_set():
+    async def scenario(ctx):
+        gate, hang = ctx.create_user_event(), (await ctx.build("hang")).kernel("hang")
+        ctx.create_queue().enqueue_task(hang, ())
+        gate.complete()
+        assert gate.status == vc4rt.Status.COMPLETE
+        await gate.wait()
+
+    explore(scenario, runs=60)
 
 
 def ignore_other_queues(patch, wait_on=QueueActor._wait_on):

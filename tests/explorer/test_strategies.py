@@ -132,27 +132,28 @@ def test_the_exhaustive_search_finds_just_the_orders_that_a_graph_allows(seed):
 
 def test_the_exhaustive_search_tries_each_single_fault():
     async def scenario(ctx):
-        queue, stage = ctx.create_queue(), "allocating"
         try:
-            buffer = await words(ctx)
-            stage = "reading"
-            await queue.read(buffer)
-            stage = "done"
+            await ctx.create_queue().read(await words(ctx))
         except vc4rt.Error as error:
-            stage += f" {error.code.name}"
-        finally:
-            stages.add(stage)
+            return error.code.name
 
-    stages = set()
-    faults = ["allocation", "device_lost", "cancel"]
-    assert explore(scenario, strategy="exhaustive", faults=faults).finished
-    assert stages == {
-        "allocating",
-        "allocating MEM_OBJECT_ALLOCATION_FAILURE",
-        "reading",
-        "reading OUT_OF_RESOURCES",
-        "done",
-    }
+    seen, done = outcomes(scenario, strategy="exhaustive", faults=["allocation", "device_lost"])
+    assert done.finished and seen == {None, "MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES"}
+
+
+def test_the_exhaustive_search_cancels_in_every_state():
+    seen = set()
+
+    async def scenario(ctx):
+        event = ctx.create_queue().enqueue_fill(await words(ctx), 1)
+        try:
+            await trio.sleep(1)
+        except trio.Cancelled:
+            seen.add(event.status)
+            raise
+
+    assert explore(scenario, strategy="exhaustive", faults=["cancel"]).finished
+    assert seen == {Status.QUEUED, Status.RUNNING, Status.COMPLETE}
 
 
 @pytest.mark.parametrize("strategy", ["pct", "random", "exhaustive"])

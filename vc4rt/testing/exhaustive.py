@@ -35,6 +35,7 @@ class _Node:
 def exhaust() -> Search:
     """Every order without a fault, and then every order with each single fault."""
     chances = yield from _Tree(None).search()
+    del chances["close"]  # a scenario cannot tell it from "cancel", and closing has many orders
     for name, count in chances.items():
         for ordinal in range(1, count + 1):
             yield from _Tree(Step(name, ordinal)).search()
@@ -43,8 +44,8 @@ def exhaust() -> Search:
 class _Tree(Chooser):
     def __init__(self, fault: Step | None) -> None:
         super().__init__([fault] if fault else [])
-        # A fault between steps sees which came before it, so no two of those commute.
-        self._unreduced = fault.ordinal if fault and fault.name in BETWEEN_STEPS else 0
+        # A fault between steps must meet every state at its depth, so all steps above are planned.
+        self._fault_depth = fault.ordinal - 1 if fault and fault.name in BETWEEN_STEPS else 0
         self._calm = fault is None
         self._path: list[_Node] = []
         self._depth = 0
@@ -95,12 +96,12 @@ class _Tree(Chooser):
             path[depth].move = moves[index]
             return index
         if depth == len(path):
-            asleep = self._still_asleep(path[-1]) if depth > self._unreduced else {}
-            for index, step in enumerate(options):
-                if step not in asleep:
-                    others = [s for s in options if s != step and depth < self._unreduced]
-                    path.append(_Node(options, [*others, step], asleep, moves[index]))
-                    return index
+            asleep = {} if depth in (0, self._fault_depth) else self._still_asleep(path[-1])
+            if awake := [step for step in reversed(options) if step not in asleep]:
+                planned = awake if depth < self._fault_depth else awake[-1:]
+                index = options.index(planned[-1])
+                path.append(_Node(options, planned, asleep, moves[index]))
+                return index
         return 0  # all that may follow has been tried
 
     @staticmethod

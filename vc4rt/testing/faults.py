@@ -10,7 +10,8 @@ from vc4rt.testing.timeline import Timeline
 
 FAULTS = ("allocation", "launch", "timeout", "device_lost", "cancel", "overheat")
 
-# By their names in a schedule. A "timeout" has two forms: a kernel hangs, or a timer wins a race.
+# By their names in a schedule, where two of those have a second form.
+_SECOND_FORMS = {"timeout": "timer", "cancel": "close"}
 EFFECTS = {
     "allocation": "the allocation fails",
     "launch": "the launch fails",
@@ -18,9 +19,10 @@ EFFECTS = {
     "timer": "everything stalls until the next timer",
     "device_lost": "the device is lost",
     "cancel": "the scenario is cancelled",
+    "close": "the scenario is cancelled, and its context closes without delay",
     "overheat": "the device overheats",
 }
-BETWEEN_STEPS = ("timer", "cancel", "overheat")
+BETWEEN_STEPS = ("timer", "cancel", "close", "overheat")
 
 
 def fault_names(faults: Iterable[str]) -> frozenset[str]:
@@ -29,7 +31,7 @@ def fault_names(faults: Iterable[str]) -> frozenset[str]:
     names = frozenset(faults)
     if unknown := sorted(map(repr, names.difference(FAULTS))):
         raise ValueError(f"no fault is named {unknown[0]}; there are {', '.join(FAULTS)}")
-    return names | {"timer"} if "timeout" in names else names
+    return names | {_SECOND_FORMS.get(name, name) for name in names}
 
 
 class Injector:

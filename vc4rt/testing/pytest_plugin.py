@@ -12,6 +12,7 @@ import pytest
 
 if TYPE_CHECKING:
     from vc4rt.context import Context
+    from vc4rt.testing.leaks import LeakCheck
 
 _MARKER, _FIXTURE = "vc4rt_explore", "vc4rt_context"
 _SEARCH_OPTIONS = ("runs", "seed", "strategy", "faults")  # which a replay has no use for

@@ -196,7 +196,7 @@ class _Run:
             self._caught(error)
         stage.playing = False
         stage.history.scenario_returned = True
-        if stage.scope.cancel_called:  # as if the whole `async with` block had been cancelled
+        if stage.closes_early:
             self._closing.set()
 
     def _call_scenario(self, context: Context) -> Awaitable[object]:

@@ -39,6 +39,7 @@ class Stage:
         self.history = history
         self.scope = trio.CancelScope()  # around the scenario
         self.playing = False  # the scenario has started and not ended
+        self.closes_early = False  # as the scenario ends, with its commands still in flight
         self.device_is_lost = False  # in truth, and not by injection
         self._nursery = nursery
         self._timeline = timeline
@@ -63,6 +64,9 @@ class Stage:
             self.pass_time(timer)
         if strikes("cancel", self.playing and not self.scope.cancel_called):
             self.scope.cancel()
+        if strikes("close", self.playing and not self.scope.cancel_called):
+            self.scope.cancel()
+            self.closes_early = True
         if strikes("overheat", self.playing and not self._hot):
             self._hot = True
             self._nursery.start_soon(self._cool_to, self._sensor.temperature)

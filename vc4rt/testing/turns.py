@@ -38,13 +38,17 @@ class Player:
     idle_turns: int = 0  # in a row, in which it did nothing that the runtime could see
 
     @property
+    def is_users(self) -> bool:
+        return self.name[0] == "t"
+
+    @property
     def is_helper(self) -> bool:
         """A task of the runtime that is no actor."""
         return self.name[0] == "r"
 
     @property
     def title(self) -> str:
-        if self.name[0] != "t":
+        if not self.is_users:
             return "callback" if "callback" in self.task.name.lower() else "runtime"
         return "scenario" if self.name == "t1" else f"task {self.name[1:]}"
 
@@ -108,11 +112,14 @@ class Turns(trio.abc.Instrument):
         return player is not None
 
     async def abandon_all(self) -> None:
-        """End every task by force, children first."""
+        """End every task by force: the user's children first, the runtime's parents first."""
         turns: Counter[Player] = Counter()
 
+        def rank(player: Player) -> tuple[bool, int]:
+            return player.ready, player.number if player.is_users else -player.number
+
         def pick() -> Player | None:
-            if player := next(reversed(self.players.values()), None):
+            if player := max(self.players.values(), key=rank, default=None):
                 turns[player] += 1
                 player.doomed = not player.ready or turns[player] > _LAST_TURNS
                 if not player.ready:
@@ -129,8 +136,11 @@ class Turns(trio.abc.Instrument):
             if self.current is not player:
                 player.parked = True
                 await wait_task_rescheduled(_keep_waiting)
-                player.parked = False
-            player.ready = False
+            elif getattr(value, "value", value) is not None:  # an outcome that holds something
+                # Trio would keep this until after the next pick, and dropping a handle is an act.
+                player.parked = True
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            player.ready = player.parked = False
             if player.doomed:
                 resume, value = player.coroutine.throw, Abandoned()
             try:
