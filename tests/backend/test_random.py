@@ -6,6 +6,7 @@ import pytest
 from vc4rt_qpu_sim import QpuSimulator
 
 import vc4rt
+from tests.backend import pocl
 from tests.backend.expressions import PRELUDE
 from tests.backend.random_kernels import RandomKernel
 from tests.backend.rig import launch
@@ -35,10 +36,14 @@ async def test_on_the_checked_engine(first):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("first", range(0, 5000, 20))
+@pytest.mark.parametrize("first", range(0, 5200, 50))
 async def test_against_pocl(first, require):
     require(present=bool(glob.glob("/etc/OpenCL/vendors/pocl*")), what="pocl-opencl-icd")
-    kernels = [RandomKernel(seed) for seed in range(first, first + 20)]
+    seeds = range(first, first + 50)
+    kernels = [RandomKernel(seed) for seed in seeds]
     ours = await results(QpuSimulator("fast"), kernels)
     assert not differing(kernels, ours, [kernel.expected() for kernel in kernels])
-    assert not differing(kernels, ours, await results("host_opencl", kernels))
+    theirs = pocl.results(seeds)
+    crashed = [kernel.name for kernel, left in zip(kernels, theirs, strict=True) if left is None]
+    print(f"PoCL crashed on {crashed}")
+    assert differing(kernels, ours, theirs) == crashed and len(crashed) < 10
