@@ -34,7 +34,7 @@ def compare(tier, code, seed):
     ("tier", "seeds"),
     [
         ("interpreted", range(60)),
-        ("translated", range(5)),
+        ("translated", [*range(4), 1033]),  # the last once made LLVM loop
         pytest.param("interpreted", range(1000, 4000), marks=pytest.mark.long),
         pytest.param("translated", range(1000, 1200), marks=pytest.mark.long),
     ],

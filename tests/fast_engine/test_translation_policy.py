@@ -1,7 +1,9 @@
 """Code is translated when that pays, once for each machine, and never at the cost of a result."""
 
+import threading
+
 import pytest
-from vc4rt_qpu_sim.fast import toolchain
+from vc4rt_qpu_sim.fast import engine, toolchain
 from vc4rt_qpu_sim.fast.program import program_for
 
 from tests.fast_engine.rig import END, SLOTS, Rig
@@ -29,7 +31,7 @@ def compilations(monkeypatch):
     program_for.cache_clear()
     sources, compile_library = [], toolchain.compile_library
     monkeypatch.setattr(
-        toolchain, "compile_library", lambda text: sources.append(text) or compile_library(text)
+        toolchain, "compile_library", lambda *job: sources.append(job) or compile_library(*job)
     )
     return sources
 
@@ -43,7 +45,8 @@ def test_medium_launches_are_translated_once_they_add_up():
     assert run(loop(100_000), launches=15)
 
 
-def test_a_long_launch_leaves_its_code_translated():
+def test_a_long_launch_leaves_its_code_translated(monkeypatch):
+    monkeypatch.setattr(engine, "_PATIENCE", 60)
     Rig("default").run(code := loop(300_000))
     assert program_for(code).decoded.translations.any()
 
@@ -60,8 +63,18 @@ def test_another_process_finds_the_translation_on_disk(compilations):
 
 
 def test_if_the_c_compiler_fails_the_interpreter_carries_on(monkeypatch):
-    def fail(source):
+    def fail(source, seconds):
         raise Error(ErrorCode.OUT_OF_RESOURCES, "no space left on device")
 
     monkeypatch.setattr(toolchain, "compile_library", fail)
     assert Rig("default").run(loop(300_000)).counters.instructions == 3_000_004
+
+
+def test_a_launch_does_not_wait_long_for_a_c_compiler_that_hangs(monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(engine, "_PATIENCE", 0.05)
+    monkeypatch.setattr(toolchain, "compile_library", lambda *_: released.wait(60) and b"")
+    Rig("default").run(code := loop(300_000))
+    assert not program_for(code).settle(0)
+    released.set()
+    assert program_for(code).settle(60)

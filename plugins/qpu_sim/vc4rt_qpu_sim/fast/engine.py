@@ -22,6 +22,7 @@ from vc4rt_qpu_sim.fast.runtime import Runtime, runtime
 from vc4rt_qpu_sim.ram import Ram
 
 _LONGEST_SLICE = 0.01  # seconds between chances to start a translation or to take a signal
+_PATIENCE = 1.0  # seconds
 _SHORT_LAUNCH = 50_000  # instructions; translation would save less than the launch itself costs
 _QUICK_TO_DECODE = 2000  # instructions
 _LONGEST_CODE = 1 << 20  # instructions; decoding cannot pause, and takes memory
@@ -63,7 +64,7 @@ class FastExecution:
         self._report = program.new_report()
         self._status = _PAUSED
         self._interpreted = 0
-        self._translating_on_credit = False
+        self._waits_until = 0.0  # at its end, for a translation
 
     @property
     def quick(self) -> bool:
@@ -89,7 +90,8 @@ class FastExecution:
         if self._status != _ENDED:
             raise self._error()
         # A launch that is expected to repeat waits here, so that its repeats have their full speed.
-        return not self._translating_on_credit or self._program.settle(min(seconds, 3600))
+        patience = self._waits_until - time.monotonic()
+        return patience <= 0 or self._program.settle(min(seconds, patience))
 
     def _run(self, native: Runtime, seconds: float) -> None:
         if self._launch is None:
@@ -101,7 +103,8 @@ class FastExecution:
         if interpreted >= _SHORT_LAUNCH and self._status in (_PAUSED, _ENDED):
             self._program.interpreted += interpreted - self._interpreted
             self._interpreted = interpreted
-            self._translating_on_credit |= self._program.improve(interpreted, self._executions)
+            if self._program.improve(interpreted, self._executions):
+                self._waits_until = time.monotonic() + _PATIENCE
 
     def _executions(self) -> Counts:
         return activity(self._report, self._dispatch).executions

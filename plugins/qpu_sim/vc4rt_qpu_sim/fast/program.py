@@ -25,6 +25,7 @@ from vc4rt_qpu_sim.fast.runtime import LIBRARIES, Runtime, in_background
 _LONG_LAUNCH = 2_000_000  # instructions
 _CREDIT = 4 * UNIT_COST
 _FIRST_TRY = 2 * UNIT_COST
+_UNIT_SECONDS = 30  # LLVM has been seen to loop for ever on odd code
 _UNITS_LIMIT = 16  # each holds a file descriptor
 _PROGRAMS_KEPT = 64
 
@@ -38,6 +39,7 @@ class Program:
         self.interpreted = 0  # instructions, in all launches, of what is still untranslated
         self._next_try = _FIRST_TRY
         self._has_credit = True
+        self._gave_up = False
         self._searched_disk = False
         self._task: Future[None] | None = None
         self._libraries: list[ctypes.CDLL] = []
@@ -54,7 +56,7 @@ class Program:
         Return whether this is on credit.
         """
         with self._lock:
-            if not self.settle(0) or len(self._libraries) == _UNITS_LIMIT:
+            if self._gave_up or not self.settle(0) or len(self._libraries) == _UNITS_LIMIT:
                 return False
             on_credit = self._has_credit and interpreted >= _LONG_LAUNCH
             if on_credit or self.interpreted >= self._next_try:
@@ -78,7 +80,8 @@ class Program:
     def translate(self, starts: list[int]) -> None:
         """Translate the blocks that start at these indexes, now."""
         assert self.decoded
-        image = toolchain.compile_library(translator.source(self.decoded, self.blocks, starts))
+        source = translator.source(self.decoded, self.blocks, starts)
+        image = toolchain.compile_library(source, _UNIT_SECONDS)
         LIBRARIES.put(self._next_key(), image)
         self._install(image)
 
@@ -100,6 +103,7 @@ class Program:
         try:
             self.translate(starts)
         except Error as error:
+            self._gave_up = True
             log.warning("interpreting, not translating", cause=error.message)
         else:
             self.interpreted, self._next_try = int(self.interpreted * left), _FIRST_TRY

@@ -85,25 +85,31 @@ def version() -> str:
     return digest(*host, _prelude(), *(path.read_bytes() for path in paths))
 
 
-def compile_object(source: str, target: tuple[str, ...], output: Path) -> None:
+def compile_object(
+    source: str, target: tuple[str, ...], output: Path, seconds: float = _SECONDS_LIMIT
+) -> None:
     """``source`` may include the files of `NATIVE`."""
     arguments = "clang", *_FLAGS, *target, "-I", str(NATIVE), "-x", "c", "-c", "-", "-o"
-    run_zig((*arguments, output.name), output.parent, _prelude() + source)
+    run_zig((*arguments, output.name), output.parent, _prelude() + source, seconds)
 
 
-def compile_library(source: str) -> bytes:
+def compile_library(source: str, seconds: float = _SECONDS_LIMIT) -> bytes:
     try:
         with tempfile.TemporaryDirectory(prefix="vc4rt-") as name:
             folder = Path(name)
-            compile_object(source, host_target(), folder / "qpu.o")
+            compile_object(source, host_target(), folder / "qpu.o", seconds)
             options = "-dynamic", "-fno-compiler-rt", "-fno-ubsan-rt", "-fallow-shlib-undefined"
             run_zig(("build-lib", *options, "qpu.o", "-femit-bin=library"), folder)
             return (folder / "library").read_bytes()
-    except (OSError, subprocess.SubprocessError) as error:
+    except subprocess.TimeoutExpired as error:
+        raise _unavailable(f"the C compiler took over {error.timeout:g} s") from error
+    except OSError as error:
         raise _unavailable(str(error)) from error
 
 
-def run_zig(arguments: tuple[str, ...], folder: Path, text: str = "") -> None:
+def run_zig(
+    arguments: tuple[str, ...], folder: Path, text: str = "", seconds: float = _SECONDS_LIMIT
+) -> None:
     caches = {"ZIG_GLOBAL_CACHE_DIR": str(folder), "ZIG_LOCAL_CACHE_DIR": str(folder)}
     done = subprocess.run(
         [str(_zig()), *arguments],
@@ -111,7 +117,7 @@ def run_zig(arguments: tuple[str, ...], folder: Path, text: str = "") -> None:
         capture_output=True,
         cwd=folder,
         env=os.environ | caches,
-        timeout=_SECONDS_LIMIT,
+        timeout=seconds,
     )
     if done.returncode:
         raise _unavailable(done.stderr.decode(errors="replace") or f"status {done.returncode}")

@@ -54,6 +54,9 @@ INLINE vec float_to_int(vec v) {
     return whole | ((vec)lowest & SIGN);
 }
 
+// LLVM 22 can loop for ever if it sees a lane being copied between two operations on bytes.
+INLINE bytes as_bytes(vec v) { return (bytes)(v ^ opaque_zero); }
+
 INLINE vec scale_low_bytes(vec a, vec b) {
     return (vec)((((halves)a & 255) * ((halves)b & 255) + 127) / 255);
 }
