@@ -62,7 +62,7 @@ class QpuSimulator(VideoCoreBackend):
 
             if fast.available():
                 return fast.FastEngine(ram, self.threads)
-            cause = "the fast engine needs the ziglang and llvmlite packages"
+            cause = "the fast engine needs the ziglang package, on x86-64 or AArch64"
             if self.engine == "fast":
                 raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, cause)
             log.warning("using the checked engine", cause=cause)
