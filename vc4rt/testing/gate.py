@@ -116,10 +116,9 @@ class Gate(Scheduler):
                 await trio.lowlevel.cancel_shielded_checkpoint()
             elif self._targets or self._turns.woken:
                 continue  # trio has just done its part
-            elif not self._turns.players:
-                return True
             else:
-                await trio.testing.wait_all_tasks_blocked()  # as a task of the user may, too
+                if self._stage.playing:  # a task of the scenario may be waiting for just this
+                    await trio.testing.wait_all_tasks_blocked()
                 if self._targets or self._turns.woken:
                     continue
                 if (timer := _time_to_timer()) == math.inf:

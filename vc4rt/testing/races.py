@@ -15,6 +15,8 @@ from vc4rt.testing.source import quote, variable
 class _Use(NamedTuple):
     node: Node
     access: Access
+    start: int
+    end: int
 
     @property
     def is_map(self) -> bool:
@@ -26,10 +28,8 @@ class _Use(NamedTuple):
             verb = "maps for writing" if access.writes else "maps for reading"
         else:
             verb = "writes" if access.writes else "reads"
-        part = "a rectangle in " if access.box.size < access.box.end - access.box.start else ""
-        where = (
-            f"{part}bytes {access.box.start}..{access.box.end - 1} of buffer {access.allocation}"
-        )
+        part = "a rectangle in " if access.box.size < self.end - self.start else ""
+        where = f"{part}bytes {self.start}..{self.end - 1} of buffer {access.allocation}"
         if access.buffer != access.allocation:
             where += f", through sub-buffer {access.buffer}"
         return f"  {self.node} on queue {info.queue} {verb} {where}\n    {quote(info.origin)}"
@@ -53,7 +53,9 @@ class RaceDetector:
         """Compare a command that has just ended with those that ran before it."""
         if node.info.unmaps is not None:
             return None  # its map stands for it
-        uses = [_Use(node, access) for access in node.info.accesses]
+        uses = [
+            _Use(node, access, access.box.start, access.box.end) for access in node.info.accesses
+        ]
         for use in uses:
             if rival := self._rival(use):
                 return self._describe(rival, use)
@@ -67,11 +69,12 @@ class RaceDetector:
         return None
 
     def _rival(self, use: _Use) -> _Use | None:
-        node, access = use
+        node, access, start, end = use
         conflicting = (self._used if access.writes else self._written)[access.allocation]
         if not conflicting & ~node.past:
             return None
-        for other in reversed(self._uses[access.allocation]):
+        near = [u for u in self._uses[access.allocation] if u.start < end and start < u.end]
+        for other in reversed(near):
             if access.writes or other.access.writes:
                 last = self._last(other)
                 ordered = last is not None and node.follows(last.info.id)
