@@ -72,7 +72,7 @@ def test_a_malformed_schedule_is_refused(text, message):
         ({"faults": ["oom"]}, ValueError, "no fault is named 'oom'"),
         ({"faults": "cancel"}, TypeError, r"such as \['cancel'\]"),
         ({"plugins": "live_objects"}, TypeError, "must be a list"),
-        ({"rnus": 5}, TypeError, "rnus"),
+        ({"rnus": 5}, TypeError, "no option is named 'rnus'; there are runs, seed"),
         ({"kernel_timeout": -1}, vc4rt.Error, "kernel_timeout"),
         ({"backend": "nonesuch"}, vc4rt.Error, "no plugin is named"),
     ],

@@ -12,7 +12,6 @@ def test_a_bug_is_found_shrunk_and_replayed(name, padding):
         explore(scenario, runs=200, **options)
     assert found.value.kind == BUGS[name].kind
     assert len(found.value.schedule) < 50
-    options.pop("faults", None)
     with pytest.raises(Failure) as again:
         replay(scenario, found.value.schedule, **options)
     assert again.value.args == found.value.args

@@ -21,6 +21,11 @@ from vc4rt.testing.strategies import Follow, sample
 
 Strategy = Literal["mixed", "pct", "random", "exhaustive"]
 
+_SEARCH_OPTIONS = ("runs", "seed", "strategy", "faults")
+_RUN_OPTIONS = (
+    *("races", "leaks", "strict_flush", "max_steps"),
+    *("backend", "plugins", "profile", "kernel_timeout", "governor", "on_error"),
+)
 _RUNS, _EXHAUSTIVE_RUNS = 200, 10_000
 _REPEAT_EVERY = 50  # runs, to check that the scenario is deterministic
 
@@ -75,9 +80,10 @@ def explore(
 
 
 def replay(scenario: Scenario, schedule: str, **options: Any) -> None:
-    """Run one schedule again, with the options that it was found under. It has its own faults."""
+    """Run one schedule again, given the options of `explore`. Those of the search do nothing."""
     __tracebackhide__ = True
     saved = Schedule.parse(schedule)
+    options = {name: value for name, value in options.items() if name not in _SEARCH_OPTIONS}
     with closing(_runner(scenario, EFFECTS, options)) as runner:
         result = runner.run(Follow(saved.entries))
     if result.timeline.check(saved.check.rows) != saved.check:
@@ -92,6 +98,9 @@ def replay(scenario: Scenario, schedule: str, **options: Any) -> None:
 
 
 def _runner(scenario: Scenario, faults: Collection[str], options: dict[str, Any]) -> Runner:
+    if unknown := [name for name in options if name not in _RUN_OPTIONS]:
+        known = ", ".join(_SEARCH_OPTIONS + _RUN_OPTIONS)
+        raise TypeError(f"no option is named {unknown[0]!r}; there are {known}")
     if trio.lowlevel.in_trio_run():
         raise RuntimeError("the explorer runs trio itself, so call it from a plain function")
     if "max_steps" in options:

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from vc4rt.testing.leaks import LeakCheck
 
 _MARKER, _FIXTURE = "vc4rt_explore", "vc4rt_context"
-_SEARCH_OPTIONS = ("runs", "seed", "strategy", "faults")  # which a replay has no use for
 
 _BODY = pytest.StashKey[Callable[..., Any]]()
 _LEAK_CHECK: pytest.StashKey[LeakCheck] = pytest.StashKey()
@@ -70,6 +69,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
     yield  # a failure comes out here, and its traceback would make everything look leaked
     if (check := item.stash.get(_LEAK_CHECK, None)) and (leak := check.finding()):
         pytest.fail(f"leak: {leak.message}", pytrace=False)
@@ -85,8 +85,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     scenario, options = _scenario(pyfuncitem), _options(pyfuncitem)
     try:
         if (schedule := pyfuncitem.config.getoption("vc4rt_replay")) is not None:
-            kept = {name: value for name, value in options.items() if name not in _SEARCH_OPTIONS}
-            testing.replay(scenario, schedule, **kept)
+            testing.replay(scenario, schedule, **options)
             return True
         done = testing.explore(scenario, **options)
     except testing.Failure as failure:
