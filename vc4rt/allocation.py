@@ -33,6 +33,8 @@ async def create_buffer(
         if flags & (MemFlags.USE_HOST_PTR | MemFlags.COPY_HOST_PTR):
             message = f"flags has {(flags & HOST_POINTER).name}, so pass an array and not a size"
             raise Error(ErrorCode.INVALID_HOST_PTR, message)
+    elif isinstance(data, float | tuple | list):
+        raise checks.wrong_type("data", "a numpy array or a whole number of bytes", data)
     else:
         array = checks.host_array(data, "data")
         size = array.nbytes
@@ -48,6 +50,8 @@ async def create_buffer(
         element, shape = array.dtype, array.shape
     else:
         element = BYTE if dtype is None else checks.element_type(dtype, "dtype")
+        if array is not None:
+            checks.meant_as(array, "data", element)
         shape = (size // element.itemsize, *element.shape)
         if size % element.itemsize:
             raise Error(ErrorCode.INVALID_VALUE, f"{size} bytes hold no whole number of {element}")
@@ -56,10 +60,10 @@ async def create_buffer(
 
 
 def _check_size(session: Session, size: int) -> None:
-    limit = session.limits["MAX_MEM_ALLOC_SIZE"]
-    if not 0 < size <= limit:
+    checks.integer(size, "the size of a buffer", 1, ErrorCode.INVALID_BUFFER_SIZE)
+    if size > (limit := session.limits["MAX_MEM_ALLOC_SIZE"]):
         free = session.limits["GLOBAL_MEM_SIZE"] - session.memory_used
-        message = f"asked for {size} bytes; a buffer holds 1 to {limit}, and {free} are free"
+        message = f"asked for {size:,} bytes; a buffer holds up to {limit:,}, and {free:,} are free"
         raise Error(ErrorCode.INVALID_BUFFER_SIZE, message)
 
 

@@ -32,8 +32,6 @@ _ADDRESS_QUALIFIERS = {
     AddressSpace.PRIVATE: 0x119E,
 }
 _TYPE_QUALIFIERS = {"const": 1, "restrict": 2, "volatile": 4}
-# numpy's default types, by the element that people mean when they forget to name it.
-_TOO_WIDE = {"f": "d", "i": "q", "I": "q"}
 
 
 class Slot:
@@ -53,7 +51,8 @@ class Slot:
         # SPIR-V's integers have no sign, so they take the unsigned range too.
         self._signless = parameter.type_name.startswith("signless ")
         self._pointee, _ = dtypes.parse(base.removesuffix("*")) or ("", 0)
-        self._too_wide = np.dtype(_TOO_WIDE[self._pointee]) if self._pointee in _TOO_WIDE else None
+        signed = self._pointee.lower()
+        self._mistaken = {dtype for dtype in checks.NUMPY_DEFAULTS if signed and dtype != signed}
         self.convert = {
             AddressSpace.PRIVATE: self._by_value,
             AddressSpace.LOCAL: self._local,
@@ -74,12 +73,9 @@ class Slot:
         if value is None:
             return None
         buffer = Buffer._checked(value, self.title, session)
-        if self._too_wide is not None and buffer.dtype == self._too_wide:
-            message = (
-                f"{self.title} is given a buffer of {buffer.dtype}; "
-                f"make its array with dtype=np.{np.dtype(self._pointee)}"
-            )
-            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
+        if buffer.dtype in self._mistaken:
+            given = checks.unconverted(buffer.dtype, np.dtype(self._pointee))
+            raise Error(ErrorCode.INVALID_ARG_VALUE, f"{self.title} is given a buffer of {given}")
         if self.parameter.space is AddressSpace.CONSTANT:
             limit = session.limits["MAX_CONSTANT_BUFFER_SIZE"]
             if buffer.size > limit:
@@ -89,8 +85,7 @@ class Slot:
 
     def _local(self, value: Any, session: Session) -> Value:
         if not isinstance(value, Local):
-            message = f"{self.title} must be vc4rt.Local(nbytes), not {type(value).__name__}"
-            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
+            raise self._wrong_type("vc4rt.Local(nbytes)", value)
         size = f"the size of {self.title}"
         return checks.integer(value.nbytes, size, 1, ErrorCode.INVALID_ARG_SIZE)
 
@@ -108,8 +103,7 @@ class Slot:
             if len(value) == 1 and isinstance(value[0], tuple):  # a vector's dtype
                 value = value[0]
         if not self._width:
-            message = f"{self.title} must be a numpy struct or bytes, not {type(value).__name__}"
-            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
+            raise self._wrong_type("a numpy struct or bytes", value)
         elements = list(value) if isinstance(value, list | tuple) else [value]
         if self._width == 3 and len(elements) == 4:
             elements.pop()
@@ -117,6 +111,9 @@ class Slot:
             message = f"{self.title} takes {self._width} numbers, not {len(elements)}"
             raise Error(ErrorCode.INVALID_ARG_SIZE, message)
         return self._packed(elements)
+
+    def _wrong_type(self, wanted: str, value: object) -> Error:
+        return checks.wrong_type(self.title, wanted, value, ErrorCode.INVALID_ARG_VALUE)
 
     def _raw(self, data: bytes) -> bytes:
         if len(data) != self.parameter.size:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vc4rt import checks, queries
+from vc4rt.checks import Array, HostData
 from vc4rt.constants import MemFlags
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Bytes, Span
@@ -126,11 +127,20 @@ class Buffer(Resource):
     def _range(self, offset: int, size: int | None, name: str = "offset") -> Box:
         """Check a range of bytes, which by default runs to the end."""
         offset = checks.integer(offset, name)
-        size = max(self.size - offset, 1) if size is None else checks.integer(size, "size", 1)
+        if size is None and offset >= self.size:
+            message = f"{name} is {offset}, and {self} has only {self.size} bytes"
+            raise Error(ErrorCode.INVALID_VALUE, message)
+        size = self.size - offset if size is None else checks.integer(size, "size", 1)
         if offset + size > self.size:
             message = f"{size} bytes at {name} {offset} pass the end of {self}, at {self.size}"
             raise Error(ErrorCode.INVALID_VALUE, message)
         return Box(offset + self.offset, size)
+
+    def _host_array(self, data: HostData, name: str, *, writable: bool = False) -> Array:
+        """Check the host's side of a transfer."""
+        array = checks.host_array(data, name, writable=writable)
+        checks.meant_as(array, name, self.dtype)
+        return array
 
     def _box(self, box: Box) -> Box:
         if box.end > self.size:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Iterable, Sequence
 from enum import IntFlag
@@ -19,13 +20,24 @@ T = TypeVar("T")
 Flags = TypeVar("Flags", bound=IntFlag)
 
 _INVALID_VALUE = ErrorCode.INVALID_VALUE
+NUMPY_DEFAULTS = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
+
+
+def wrong_type(name: str, wanted: str, value: object, code: int = _INVALID_VALUE) -> Error:
+    kind = type(value)
+    given = kind.__name__
+    if inspect.iscoroutine(value):
+        given += "; is an await missing?"
+    elif kind.__module__ in ("vc4rt.aio", "vc4rt.sync"):
+        given = f"{kind.__module__}.{given}, which works only with {kind.__module__}"
+    return Error(code, f"{name} must be {wanted}, not {given}")
 
 
 def integer(value: Any, name: str, least: int = 0, code: int = _INVALID_VALUE) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise Error(code, f"{name} must be an integer, not {type(value).__name__}") from None
+        raise wrong_type(name, "an integer", value, code) from None
     if number < least:
         raise Error(code, f"{name} is {number}, and must be at least {least}")
     return number
@@ -39,13 +51,13 @@ def seconds(value: Any, name: str) -> float:
 
 def entries(values: Iterable[T], name: str, code: int = _INVALID_VALUE) -> list[T]:
     if not isinstance(values, Iterable):
-        raise Error(code, f"{name} must be a list, not {type(values).__name__}")
+        raise wrong_type(name, "a list", values, code)
     return list(values)
 
 
 def function(value: object, name: str) -> None:
     if not callable(value):
-        raise Error(_INVALID_VALUE, f"{name} must be callable, not {type(value).__name__}")
+        raise wrong_type(name, "callable", value)
 
 
 def flags(kind: type[Flags], value: int, name: str = "flags") -> Flags:
@@ -62,8 +74,7 @@ def host_array(data: Any, name: str, *, writable: bool = False) -> Array:
         try:
             array = np.asarray(memoryview(data))
         except (TypeError, ValueError):
-            message = f"{name} must be a numpy array or bytes-like, not {type(data).__name__}"
-            raise Error(_INVALID_VALUE, message) from None
+            raise wrong_type(name, "a numpy array or bytes-like", data) from None
     element_type(array.dtype, name)
     if writable and (not array.flags.writeable or isinstance(data, np.generic)):
         raise Error(_INVALID_VALUE, f"{name} is read-only")
@@ -78,6 +89,22 @@ def element_type(dtype: Any, name: str) -> np.dtype[Any]:
     if checked.hasobject or not checked.isnative or not checked.itemsize:
         raise Error(_INVALID_VALUE, f"{name} has the dtype {checked}, which no kernel can read")
     return checked
+
+
+def meant_as(array: Array, name: str, dtype: np.dtype[Any]) -> None:
+    """Refuse numpy's default types for a buffer of other numbers: nearly always an oversight."""
+    if array.dtype != dtype and array.dtype in NUMPY_DEFAULTS:
+        is_vector = dtype.names and dtype.names[0] == "s0"
+        element = dtype["s0"] if is_vector else dtype.base
+        if element.kind in "fiu" and element not in (array.dtype, np.uint8):  # bytes take anything
+            raise Error(_INVALID_VALUE, f"{name} holds {unconverted(array.dtype, element)}")
+
+
+def unconverted(given: np.dtype[Any], wanted: np.dtype[Any]) -> str:
+    return (
+        f"{given}, which is not converted to {wanted}; "
+        f"use the array's .astype(np.{wanted}), or its .view(np.{wanted}) to mean those bytes"
+    )
 
 
 def pattern(value: Any, dtype: np.dtype[Any]) -> bytes:

@@ -144,12 +144,14 @@ class Context(Resource):
     ) -> Buffer:
         """Make a buffer with a copy of an array, or of this many zero bytes.
 
-        If device memory is short, wait up to ``timeout`` seconds for other buffers to go.
+        ``dtype`` says how reads and maps show its bytes, and converts nothing. If device memory is
+        short, wait up to ``timeout`` seconds for other buffers to go.
         """
         self._check_usable()
         return await create_buffer(self, data, flags, dtype, timeout)
 
     def create_user_event(self) -> UserEvent:
+        """Make an event that you complete or fail yourself."""
         self._check_usable()
         return UserEvent(self)
 
@@ -218,16 +220,19 @@ class Context(Resource):
         return Program(self, given, BinaryType.NONE)
 
     async def create_program_with_il(self, il: Source) -> Program:
+        """Make a program of SPIR-V or LLVM IR that has yet to be built."""
         given, _ = await self._identify("il", il)
         return Program(self, given, BinaryType.NONE)
 
     async def create_program_with_binary(self, binary: bytes) -> Program:
+        """Make a program that has yet to be built or linked. `load` also builds it."""
         return Program(self, *await self._identify("binary", binary))
 
     def supported_image_formats(self) -> tuple[()]:
         return ()
 
     def statistics(self) -> Statistics:
+        """Return a snapshot, also after the close."""
         session, system = self._session, self._session.system
         if session.thread is not None:
             session.check()

@@ -263,8 +263,8 @@ async def wait_for_events(events: Iterable[Event]) -> None:
     if not events:
         raise Error(ErrorCode.INVALID_VALUE, "events is empty")
     if not isinstance(events[0], Event):
-        message = f"events must hold vc4rt.Event, not {type(events[0]).__name__}"
-        raise Error(ErrorCode.INVALID_EVENT, message)
+        code = ErrorCode.INVALID_EVENT
+        raise checks.wrong_type("an entry of events", "a vc4rt.Event", events[0], code)
     session = events[0]._session
     session.check(ErrorCode.INVALID_EVENT)
     for event in events:

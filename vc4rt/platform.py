@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from functools import cached_property
 from importlib import metadata
@@ -10,14 +9,13 @@ from typing import Any
 
 import pluggy
 
-from vc4rt import checks, log, queries
+from vc4rt import checks, log, profiles, queries
 from vc4rt.constants import DeviceType
 from vc4rt.device import PROGRAM_FORMS, RUNTIME_EXTENSIONS, Device
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins import discovery
 from vc4rt.plugins.live_objects import LiveObjects
 from vc4rt.plugins.observations import LiveObject
-from vc4rt.profiles import PROFILES
 
 
 class Platform:
@@ -29,7 +27,7 @@ class Platform:
 
     name = "vc4rt"
     vendor = "vc4rt"
-    profile = "EMBEDDED_PROFILE"
+    _edition = "EMBEDDED_PROFILE"  # what OpenCL calls a profile
     _icd_suffix = "VC4RT"
 
     def __init__(
@@ -39,13 +37,10 @@ class Platform:
         plugins: Iterable[str | object] = (),
         profile: str | None = None,
     ) -> None:
-        profile = profile or os.environ.get("VC4RT_PROFILE") or "default"
-        if profile not in PROFILES:
-            message = f"profile is {profile!r}, and must be one of {', '.join(PROFILES)}"
-            raise Error(ErrorCode.INVALID_VALUE, message)
+        self._limits = profiles.chosen(profile)
         if isinstance(plugins, str):
             raise Error(ErrorCode.INVALID_VALUE, f"plugins must be a list, such as [{plugins!r}]")
-        self._limits = PROFILES[profile]
+        plugins = checks.entries(plugins, "plugins")
         if backend is None:
             backend = discovery.default_backend()
             log.info("backend_chosen", backend=backend)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
+
+from vc4rt.errors import Error, ErrorCode
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,13 @@ class Profile:
 DEFAULT = Profile("default", max_work_group_size=256, int64=True, printf=True, out_of_order=True)
 VC4CL = Profile("vc4cl", max_work_group_size=12, int64=False, printf=False, out_of_order=False)
 PROFILES = {profile.name: profile for profile in (DEFAULT, VC4CL)}
+
+
+def chosen(name: str | None) -> Profile:
+    """The profile of this name, or else the one that the environment names."""
+    source = "profile" if name else "VC4RT_PROFILE"
+    name = name or os.environ.get("VC4RT_PROFILE") or DEFAULT.name
+    if not isinstance(name, str) or name not in PROFILES:
+        message = f"{source} is {name!r}, and must be one of {', '.join(PROFILES)}"
+        raise Error(ErrorCode.INVALID_VALUE, message)
+    return PROFILES[name]

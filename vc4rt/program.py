@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 import trio
@@ -31,7 +32,10 @@ def program_bytes(data: object, name: str) -> bytes:
         return data.encode("utf-8", "replace")
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
-    raise Error(ErrorCode.INVALID_VALUE, f"{name} must be str or bytes, not {type(data).__name__}")
+    if isinstance(data, PurePath):
+        message = f"{name} must be the file's contents, not its path: use its .read_bytes()"
+        raise Error(ErrorCode.INVALID_VALUE, message)
+    raise checks.wrong_type(name, "str or bytes", data)
 
 
 class Program(Resource):
@@ -86,7 +90,7 @@ class Program(Resource):
         """Make a new kernel object, with arguments of its own."""
         self._check()
         if not isinstance(name, str):
-            raise Error(ErrorCode.INVALID_VALUE, f"name must be a str, not {type(name).__name__}")
+            raise checks.wrong_type("name", "a str", name)
         if (signature := self._signatures.get(name)) is None:
             message = (
                 f"{self} has no kernel {name!r}; it has {', '.join(self.kernel_names) or 'none'}"
@@ -167,10 +171,9 @@ class Program(Resource):
         if callback is not None:
             checks.function(callback, "callback")
         if not isinstance(options, str):
-            raise Error(_BAD_OPTIONS[step], f"options must be a str, not {type(options).__name__}")
+            raise checks.wrong_type("options", "a str", options, _BAD_OPTIONS[step])
         if not isinstance(headers, Mapping | None):
-            message = f"headers must map names to texts, and is a {type(headers).__name__}"
-            raise Error(ErrorCode.INVALID_VALUE, message)
+            raise checks.wrong_type("headers", "a mapping of names to texts", headers)
         texts = {name: self._header(name, header) for name, header in (headers or {}).items()}
         self._session.check_device()
         if self.build_status == BuildStatus.IN_PROGRESS:
@@ -219,6 +222,10 @@ class Program(Resource):
                 self.error = fresh(error)
                 self.log = error.log if isinstance(error, BuildError) else error.message
                 log.warning("build_failed", **fields, error=str(error))
+            if isinstance(error, BuildError):  # show the compiler's words in place of our frames
+                error.__traceback__ = None
+                if error.log != error.message:
+                    error.add_note(error.log.rstrip())
             raise
         else:
             self.build_status = BuildStatus.SUCCESS

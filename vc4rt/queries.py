@@ -197,7 +197,7 @@ DEVICE = Table("device", *DEVICE_CORE, *DEVICE_LATER, *DEVICE_EXTENSIONS)
 
 PLATFORM = Table(
     "platform",
-    Query("PROFILE", 0x0900, "char[]", "profile"),
+    Query("PROFILE", 0x0900, "char[]", "_edition"),
     Query("VERSION", 0x0901, "char[]", "version"),
     Query("NAME", 0x0902, "char[]", "name"),
     Query("VENDOR", 0x0903, "char[]", "vendor"),

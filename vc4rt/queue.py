@@ -73,6 +73,7 @@ class Queue(BaseQueue):
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> Array:
+        """Return the bytes in ``out``, or else in a new array of the buffer's dtype and shape."""
         await self._room()
         event = self.enqueue_read(
             buffer, out, offset=offset, size=size, wait_for=wait_for, timeout=timeout
@@ -91,6 +92,7 @@ class Queue(BaseQueue):
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> None:
+        """Write the bytes of ``data``, and wait until they are there."""
         await self._room()
         event = self.enqueue_write(buffer, data, offset=offset, wait_for=wait_for, timeout=timeout)
         await self._complete(event, borrows=True)
@@ -119,8 +121,9 @@ class Queue(BaseQueue):
             except BaseException:
                 if event.status > Status.COMPLETE:
                     await event._withdraw()
-                with suppress(Error):  # a map that failed has nothing to unmap
-                    self.enqueue_unmap(buffer, array).release()
+                if not event.error:  # a failed map is gone, and its address may be another's
+                    with suppress(Error):
+                        self.enqueue_unmap(buffer, array).release()
                 raise
         with self.enqueue_unmap(buffer, array) as unmapped:
             await unmapped.wait()
@@ -202,7 +205,7 @@ class Queue(BaseQueue):
             dtype, shape = buffer._layout(box.start, box.width)
             array = np.empty(shape, dtype)
         else:
-            array = checks.host_array(out, "out", writable=True)
+            array = buffer._host_array(out, "out", writable=True)
             if size not in (None, array.nbytes):
                 message = f"size is {size}, and out has {array.nbytes} bytes"
                 raise Error(ErrorCode.INVALID_VALUE, message)
@@ -223,9 +226,9 @@ class Queue(BaseQueue):
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> Event:
-        """Write the bytes of ``data`` in C order, whatever its strides and dtype."""
+        """Write the bytes of ``data`` in C order, whatever its strides. Nothing is converted."""
         buffer = self._buffer(buffer, writes=True)
-        array = checks.host_array(data, "data")
+        array = buffer._host_array(data, "data")
         box = buffer._range(offset, array.nbytes)
         steps = transfers.write(buffer._span.memory, box.start, array)
         return self._transfer(
@@ -290,7 +293,7 @@ class Queue(BaseQueue):
         """Regions and origins are (bytes, rows, slices), and pitches (row, slice) in bytes."""
         buffer = self._buffer(buffer, reads=True)
         box = buffer._box(checks.box("buffer", buffer_origin, region, buffer_pitches))
-        array = checks.host_array(out, "out", writable=True)
+        array = buffer._host_array(out, "out", writable=True)
         host = checks.box("host", host_origin, region, host_pitches, array)
         steps = transfers.read_rect(buffer._span.memory, box, array, host)
         kind = CommandType.READ_BUFFER_RECT
@@ -311,9 +314,10 @@ class Queue(BaseQueue):
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> Event:
+        """Write a box, given as for `enqueue_read_rect`."""
         buffer = self._buffer(buffer, writes=True)
         box = buffer._box(checks.box("buffer", buffer_origin, region, buffer_pitches))
-        array = checks.host_array(data, "data")
+        array = buffer._host_array(data, "data")
         host = checks.box("host", host_origin, region, host_pitches, array)
         steps = transfers.write_rect(buffer._span.memory, box, array, host)
         kind = CommandType.WRITE_BUFFER_RECT
@@ -332,6 +336,7 @@ class Queue(BaseQueue):
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> Event:
+        """Copy a box, given as for `enqueue_read_rect`."""
         source, target = self._buffer(source, "source"), self._buffer(target, "target")
         here = source._box(checks.box("source", source_origin, region, source_pitches))
         there = target._box(checks.box("target", target_origin, region, target_pitches))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from trio.lowlevel import enable_ki_protection
 
-from vc4rt import queries
+from vc4rt import checks, queries
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.observations import Deletion
 from vc4rt.session import Session
@@ -92,12 +92,11 @@ class Resource:
     def _checked(cls, value: object, name: str, session: Session, code: int = 0) -> Self:
         """Check an argument that must be one of these, from this context and not released."""
         if not isinstance(value, cls):
-            message = f"{name} must be a vc4rt.{cls.__name__}, not {type(value).__name__}"
-            raise Error(code or cls._invalid, message)
+            raise checks.wrong_type(name, f"a vc4rt.{cls.__name__}", value, code or cls._invalid)
         if value._session is not session:
             raise Error(ErrorCode.INVALID_CONTEXT, f"{name} belongs to another context")
         if not value.reference_count:
-            raise Error(code or cls._invalid, f"{name}, {value}, has been released")
+            raise Error(code or cls._invalid, f"{name} has been released: {value!r}")
         return value
 
     def _last_released(self) -> None:

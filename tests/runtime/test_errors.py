@@ -3,6 +3,8 @@
 import asyncio
 import inspect
 import pickle
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +28,8 @@ INVALID_DEVICE | vc4rt.Device | opening(device=1)
 INVALID_VALUE | already has | opening("qpu_sim", device=ctx.device)
 INVALID_VALUE | default, vc4cl | opening(profile="other")
 INVALID_VALUE | must be a list | opening(plugins="fake_thermal")
+INVALID_VALUE | must be a list | opening(plugins=None)
+INVALID_VALUE | no method marked | opening(plugins=[object()])
 INVALID_VALUE | not a backend | opening("fake_thermal")
 INVALID_VALUE | backend= | opening(PythonBackend(), plugins=[PythonBackend()])
 INVALID_VALUE | instance | opening(PythonBackend)
@@ -50,9 +54,9 @@ INVALID_COMMAND_QUEUE | released | gone(queue).finish()
 INVALID_COMMAND_QUEUE | released | gone(queue).retain()
 INVALID_COMMAND_QUEUE | released | gone(queue).get_info("CONTEXT")
 
-INVALID_BUFFER_SIZE | asked for 0 bytes | ctx.create_buffer(0)
-INVALID_BUFFER_SIZE | asked for 0 bytes | ctx.create_buffer(np.zeros(0))
-INVALID_BUFFER_SIZE | 1 to 67108864 | ctx.create_buffer(1 << 70)
+INVALID_BUFFER_SIZE | size of a buffer is 0 | ctx.create_buffer(0)
+INVALID_BUFFER_SIZE | size of a buffer is 0 | ctx.create_buffer(np.zeros(0))
+INVALID_BUFFER_SIZE | up to 67,108,864 | ctx.create_buffer(1 << 70)
 MEM_OBJECT_ALLOCATION_FAILURE | 67108864 bytes, and 67...... are free | ctx.create_buffer(64 << 20)
 INVALID_HOST_PTR | pass an array | ctx.create_buffer(4, MemFlags.COPY_HOST_PTR)
 INVALID_HOST_PTR | contiguous | ctx.create_buffer(host[::2], MemFlags.USE_HOST_PTR)
@@ -62,6 +66,9 @@ INVALID_VALUE | exclude | ctx.create_buffer(4, MemFlags.HOST_NO_ACCESS + MemFlag
 INVALID_VALUE | exclude | ctx.create_buffer(host, MemFlags.USE_HOST_PTR + MemFlags.COPY_HOST_PTR)
 INVALID_VALUE | exclude | ctx.create_buffer(host, MemFlags.USE_HOST_PTR + MemFlags.ALLOC_HOST_PTR)
 INVALID_VALUE | not list | ctx.create_buffer([1, 2])
+INVALID_VALUE | number of bytes, not tuple | ctx.create_buffer((4, 4), dtype="f4")
+INVALID_VALUE | not converted to float32 | ctx.create_buffer(np.ones(4), dtype="f4")
+INVALID_VALUE | not converted to int32 | ctx.create_buffer(np.ones(4), dtype=vc4rt.dtype("int4"))
 INVALID_VALUE | dtype object | ctx.create_buffer(np.array([None]))
 INVALID_VALUE | dtype >f4 | ctx.create_buffer(np.ones(2, ">f4"))
 INVALID_VALUE | whole number | ctx.create_buffer(6, dtype="f4")
@@ -85,6 +92,10 @@ INVALID_VALUE | out has 64 | queue.read(buffer, host, size=4)
 INVALID_VALUE | out is read-only | queue.read(buffer, bytes(4))
 INVALID_VALUE | pass the end | queue.write(buffer, bytes(65))
 INVALID_VALUE | data must be | queue.write(buffer, None)
+INVALID_VALUE | data holds int64 | queue.write(words, np.arange(4))
+INVALID_VALUE | out holds float64 | queue.read(words, np.empty(4))
+INVALID_VALUE | data holds float64 | queue.enqueue_write_rect(words, np.ones(4), region=[8])
+INVALID_VALUE | out holds float64 | queue.enqueue_read_rect(words, np.ones(4), region=[8])
 INVALID_OPERATION | may not read | queue.read(hidden)
 INVALID_OPERATION | may not write | queue.write(hidden, host)
 INVALID_OPERATION | may not read | queue.enqueue_read_rect(hidden, host, region=[4])
@@ -108,7 +119,7 @@ INVALID_VALUE | divides the offset | queue.enqueue_fill(buffer, b"ab", offset=1,
 INVALID_VALUE | cannot hold | queue.enqueue_fill(buffer, 256)
 INVALID_VALUE | 'r', 'w' or 'rw' | queue.enqueue_map(buffer, "x")
 INVALID_VALUE | unknown bits | queue.enqueue_map(buffer, 8)
-INVALID_VALUE | pass the end | queue.enqueue_map(buffer, offset=64)
+INVALID_VALUE | offset is 64, and buffer .* has only 64 | queue.enqueue_map(buffer, offset=64)
 INVALID_VALUE | no live map | queue.enqueue_unmap(buffer, host)
 INVALID_VALUE | empty | queue.enqueue_migrate([])
 INVALID_VALUE | must be a list | queue.enqueue_migrate(buffer)
@@ -122,6 +133,7 @@ INVALID_OPERATION | native | queue.enqueue_native_kernel(print)
 INVALID_VALUE | built-in | ctx.create_program_with_built_in_kernels("a")
 
 INVALID_VALUE | source must be | ctx.create_program(None)
+INVALID_VALUE | not its path | ctx.build(Path("blur.cl"))
 INVALID_VALUE | binary is empty | ctx.load(b"")
 INVALID_BINARY | no binary | ctx.load(b"rubbish")
 INVALID_VALUE | no IL | ctx.create_program_with_il(b"rubbish")
@@ -252,10 +264,11 @@ async def namespace(rig, ctx, queue, gate):
         compiled = await ctx.compile("nothing")
         yield {
             "vc4rt": vc4rt, "np": np, "Local": Local, "MemFlags": MemFlags, "gone": gone,
-            "opening": opening, "PythonBackend": PythonBackend,
+            "opening": opening, "PythonBackend": PythonBackend, "Path": Path,
             "ctx": ctx, "queue": queue, "gate": gate, "other": other,
             "host": np.zeros(64, np.uint8),
             "buffer": await ctx.create_buffer(64),
+            "words": await ctx.create_buffer(64, dtype=np.int32),
             "large": await ctx.create_buffer(1025),
             "hidden": await ctx.create_buffer(64, MemFlags.HOST_NO_ACCESS),
             "unbuilt": ctx.create_program("nothing"),
@@ -314,6 +327,19 @@ async def test_a_backend_that_builds_nothing():
     async with vc4rt.open_context(NoCompiler()) as ctx:
         with raises("COMPILER_NOT_AVAILABLE"):
             await ctx.build("nothing")
+
+
+async def test_a_forgotten_await_is_named(ctx, queue):
+    with closing(ctx.create_buffer(4)) as unawaited, raises("INVALID_MEM_OBJECT", "await missing"):
+        queue.enqueue_fill(unawaited, 0)
+
+
+async def test_a_handle_of_another_flavour_is_named():
+    with (
+        vc4rt.sync.open_context(PythonBackend()) as blocking,
+        raises("INVALID_EVENT", "not vc4rt.sync.UserEvent"),
+    ):
+        await vc4rt.wait_for_events([blocking.create_user_event()])
 
 
 def test_under_asyncio_the_error_names_the_right_call():

@@ -1,5 +1,7 @@
 """The public objects on the real compiler and simulator: bad input, arguments and queries."""
 
+import traceback
+
 import numpy as np
 import pytest
 
@@ -244,11 +246,23 @@ async def test_the_answers_are_true(ctx, program, x):
         assert ctx.platform.get_devices(wanted) == [ctx.device]
 
 
-async def test_numpys_default_types_are_not_taken_for_32_bit_ones():
-    async with vc4rt.open_context("qpu_sim") as ctx:
-        add, queue = (await ctx.build(SOURCE)).kernel("add"), ctx.create_queue()
-        with pytest.raises(vc4rt.Error, match=r"int\* x.*int64.*np.int32"):
-            queue.enqueue_kernel(add, (await ctx.create_buffer(np.arange(2)), 1), 2)
-        halves = await ctx.create_buffer(np.arange(2), dtype=np.int32)
-        await queue.run(add, (halves, 1), 4)
-        assert (await queue.read(halves)).tolist() == [1, 1, 2, 1]
+async def test_numpys_default_types_are_not_taken_for_other_numbers(ctx):
+    pointees = ["uchar", "int", "uint", "float4", "long", "ulong", "void"]
+    program = await ctx.build("".join(f"kernel void of_{t}(global {t} *x) {{}}" for t in pointees))
+    integers, floats = await ctx.create_buffer(np.arange(2)), await ctx.create_buffer(np.ones(2))
+    for pointee in pointees:
+        kernel = program.kernel(f"of_{pointee}")
+        for buffer, takers in (integers, ("long", "ulong", "void")), (floats, ("void",)):
+            if pointee in takers:
+                kernel.set_args(buffer)
+            else:
+                with pytest.raises(vc4rt.Error, match=rf"{pointee}\* x.*{buffer.dtype}.*astype"):
+                    kernel.set_args(buffer)
+        kernel.set_args(await ctx.create_buffer(np.ones(2).view(np.int32)))
+
+
+async def test_an_uncaught_build_error_shows_the_whole_log_and_few_frames(ctx):
+    with pytest.raises(vc4rt.BuildError) as caught:
+        await ctx.build("kernel void k() { first = 1; second = 2; }")
+    assert "second = 2" in "".join(traceback.format_exception_only(caught.value))
+    assert len(caught.traceback) < 8

@@ -73,4 +73,7 @@ def make_manager(backend: object, add_ons: Iterable[object]) -> pluggy.PluginMan
             manager.check_pending()
         except (pluggy.PluginValidationError, ValueError) as cause:
             raise Error(ErrorCode.INVALID_VALUE, f"{name} is no valid plugin: {cause}") from cause
+        if not manager.get_hookcallers(plugin):
+            message = f"{name} is no valid plugin: it has no method marked @vc4rt.hookimpl"
+            raise Error(ErrorCode.INVALID_VALUE, message)
     return manager
