@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from vc4rt import aio as aio
     from vc4rt import sync as sync
+    from vc4rt import testing as testing
     from vc4rt.actors.governor import Governor as Governor
     from vc4rt.arguments import Local as Local
     from vc4rt.buffer import Buffer as Buffer
@@ -72,10 +73,11 @@ else:
         "user_event": "UserEvent",
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+    _MODULES = ("aio", "sync", "testing")
     __all__ = sorted(_HOMES)
 
     def __getattr__(name):
-        if name in ("aio", "sync"):
+        if name in _MODULES:
             return import_module(f"vc4rt.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'vc4rt' has no attribute {name!r}")
@@ -83,4 +85,4 @@ else:
         return value
 
     def __dir__():
-        return __all__
+        return [*__all__, *_MODULES]

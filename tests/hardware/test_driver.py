@@ -38,7 +38,7 @@ ENDLESS = assemble("again: brr again\nnop\nnop\nnop")
 
 class Context:
     def __init__(self, pi, route=None):
-        self.backend = MailboxHardware(route, pi)
+        self.backend = MailboxHardware(route, system=pi)
         self.device = self.backend.vc4rt_open_device(profiles.DEFAULT)
         self.allocate = self.device.machine.allocate
         self.close = self.device.close

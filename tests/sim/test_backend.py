@@ -15,14 +15,14 @@ def no_settings(monkeypatch):
 
 
 def machine(memory=MIB):
-    return QpuSimulator("checked", memory).open_machine()
+    return QpuSimulator("checked", memory=memory).open_machine()
 
 
 def test_settings_come_from_arguments_and_then_the_environment(monkeypatch):
     monkeypatch.setenv("VC4RT_SIM_ENGINE", "checked")
     monkeypatch.setenv("VC4RT_SIM_MEMORY", str(MIB))
     assert (QpuSimulator().engine, QpuSimulator().chip().memory_bytes) == ("checked", MIB)
-    simulator = QpuSimulator("fast", 2 * MIB)
+    simulator = QpuSimulator("fast", memory=2 * MIB)
     assert (simulator.engine, simulator.chip().memory_bytes) == ("fast", 2 * MIB)
 
 
@@ -92,7 +92,7 @@ def test_without_its_tools_the_fast_engine_gives_way_unless_it_was_asked_for(mon
     monkeypatch.setattr("vc4rt_qpu_sim.fast.available", lambda: False)
     monkeypatch.setattr("vc4rt.log.warning", lambda event, **fields: warnings.append(event))
     QpuSimulator().open_machine()
-    assert warnings == ["using the checked engine"]
+    assert warnings == ["engine_unavailable"]
     with pytest.raises(Error, match="needs the ziglang") as caught:
         QpuSimulator("fast").open_machine()
     assert caught.value.code == ErrorCode.DEVICE_NOT_AVAILABLE

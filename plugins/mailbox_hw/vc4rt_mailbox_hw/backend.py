@@ -21,7 +21,7 @@ from vc4rt_mailbox_hw.system import LINUX, System
 class MailboxHardware(VideoCoreBackend):
     """``route`` forces where memory comes from. ``system`` is the operating system to drive."""
 
-    def __init__(self, route: Route | None = None, system: System = LINUX) -> None:
+    def __init__(self, route: Route | None = None, *, system: System = LINUX) -> None:
         if route not in (None, "cma", "mailbox"):
             message = f'the memory route must be "cma" or "mailbox", not {route!r}'
             raise Error(ErrorCode.INVALID_VALUE, message)

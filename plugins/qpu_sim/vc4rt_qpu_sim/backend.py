@@ -27,6 +27,7 @@ class QpuSimulator(VideoCoreBackend):
     def __init__(
         self,
         engine: Literal["fast", "checked"] | None = None,
+        *,
         memory: int | None = None,
         seed: int = 0,
         strict: bool = True,
@@ -65,7 +66,7 @@ class QpuSimulator(VideoCoreBackend):
             cause = "the fast engine needs the ziglang package, on x86-64 or AArch64"
             if self.engine == "fast":
                 raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, cause)
-            log.warning("using the checked engine", cause=cause)
+            log.warning("engine_unavailable", cause=cause, using="checked")
         from vc4rt_qpu_sim.checked import CheckedEngine
 
         return CheckedEngine(ram, self.seed, self.strict)

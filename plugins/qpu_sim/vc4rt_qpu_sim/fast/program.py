@@ -104,7 +104,7 @@ class Program:
             self.translate(starts)
         except Error as error:
             self._gave_up = True
-            log.warning("interpreting, not translating", cause=error.message)
+            log.warning("translation_failed", cause=error.message)
         else:
             self.interpreted, self._next_try = int(self.interpreted * left), _FIRST_TRY
 
