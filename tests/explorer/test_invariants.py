@@ -1,10 +1,11 @@
 """The explorer, turned on the runtime itself."""
 
 import pytest
+import trio
 
 import vc4rt
 from tests.explorer.graphs import explore_graph
-from tests.explorer.rig import explore
+from tests.explorer.rig import explore, words
 from vc4rt.actors.device import DeviceActor
 from vc4rt.actors.event import EventActor
 from vc4rt.actors.messages import Subscribe
@@ -47,6 +48,27 @@ def test_a_lost_device_does_not_undo_a_user_event_that_is_set():
         gate.complete()
         assert gate.status == vc4rt.Status.COMPLETE
         await gate.wait()
+
+    explore(scenario, runs=60)
+
+
+def test_a_failed_map_does_not_unmap_another_at_its_address():
+    async def scenario(ctx):
+        buffer, gate = await words(ctx), ctx.create_user_event()
+
+        async def fail_to_map():
+            with pytest.raises(vc4rt.DependencyError):
+                async with ctx.create_queue().map(buffer, wait_for=[gate]):
+                    pass
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(fail_to_map)
+            await trio.sleep(1)
+            gate.fail()
+            while buffer.map_count:
+                await trio.lowlevel.checkpoint()
+            async with ctx.create_queue().map(buffer) as array:
+                array += 1
 
     explore(scenario, runs=60)
 
