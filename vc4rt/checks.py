@@ -110,7 +110,9 @@ def unconverted(given: np.dtype[Any], wanted: np.dtype[Any]) -> str:
 def pattern(value: Any, dtype: np.dtype[Any]) -> bytes:
     """The bytes of a fill. A Python number must fit the dtype."""
     if isinstance(value, np.generic) or not isinstance(value, int | float):
-        return host_array(value, "pattern").tobytes()
+        array = host_array(value, "pattern")
+        meant_as(array, "pattern", dtype)
+        return array.tobytes()
     try:
         with np.errstate(all="raise", under="ignore"):
             converted = np.array(value).astype(dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -58,17 +59,25 @@ def dtype(name: str | None = None, /, **members: Any) -> np.dtype[Any]:
 def _struct(members: dict[str, Any]) -> np.dtype[Any]:
     """Lay members out as OpenCL C does, which aligns a vector to its whole size."""
     formats, offsets, end, strictest = [], [], 0, 1
-    for member in members.values():
-        kind, shape = member if isinstance(member, tuple) else (member, ())
-        element = dtype(kind) if isinstance(kind, str) else np.dtype(kind)
+    for name, member in members.items():
+        formats.append(_member(name, member))
+        element = formats[-1].base
         alignment = element.metadata["alignment"] if element.metadata else element.alignment
         strictest = max(strictest, alignment)
-        formats.append(np.dtype((element, shape)))
         offsets.append(end + -end % alignment)
         end = offsets[-1] + formats[-1].itemsize
     size = end + -end % strictest
     layout: Any = {"names": [*members], "formats": formats, "offsets": offsets, "itemsize": size}
     return _aligned(layout, strictest)
+
+
+def _member(name: str, member: Any) -> np.dtype[Any]:
+    with suppress(TypeError, ValueError):
+        kind, shape = member if isinstance(member, tuple) else (member, ())
+        if not any(kind is wide for wide in (None, float, int)):  # numpy gives these 64 bits
+            return np.dtype((dtype(kind) if isinstance(kind, str) else kind, shape))
+    wanted = 'a name such as "float", a dtype, or one of those with a count'
+    raise Error(ErrorCode.INVALID_VALUE, f"member {name} is {member!r}, and must be {wanted}")
 
 
 def _aligned(layout: Any, alignment: int) -> np.dtype[Any]:

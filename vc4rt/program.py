@@ -156,6 +156,8 @@ class Program(Resource):
         return (self._given,)
 
     def _header(self, name: str, header: Source | Program) -> bytes:
+        if not isinstance(name, str):
+            raise checks.wrong_type("the name of a header", "a str", name)
         if isinstance(header, Program):
             return Program._checked(header, f"header {name!r}", self._session)._given_as("source")
         return program_bytes(header, f"header {name!r}")

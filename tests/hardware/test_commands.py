@@ -47,7 +47,9 @@ def test_backends_lists_each_plugin_and_its_trouble(install, capsys):
 def test_doctor_fails_only_for_the_chosen_backend(install, capsys):
     install("mailbox_hw", pc)
     assert main(["doctor"]) == 0
-    assert "not a Raspberry Pi\n           cure: use the backend qpu_sim" in capsys.readouterr().out
+    output = capsys.readouterr().out
+    assert "mailbox_hw (not in use)\n" in output
+    assert "not a Raspberry Pi\n           cure: use the backend qpu_sim" in output
     assert main(["doctor", "--backend", "mailbox_hw"]) == 1
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from vc4rt_fake_thermal import FakeThermal
 
 import vc4rt
 from tests.runtime.backend import PythonBackend
@@ -38,6 +39,11 @@ INVALID_VALUE | on_error | opening(on_error=1)
 INVALID_VALUE | Governor | opening(governor=80)
 INVALID_VALUE | resume_below | vc4rt.Governor(60, 70)
 INVALID_VALUE | interval | vc4rt.Governor(interval=0)
+INVALID_VALUE | limit is 'a.json' | vc4rt.Trace("a.json")
+INVALID_VALUE | takes numbers | FakeThermal("hot")
+INVALID_VALUE | seconds, degrees | FakeThermal(script=[1, 90])
+INVALID_VALUE | member a is <class 'float'> | vc4rt.dtype(a=float)
+INVALID_VALUE | member a is .'int', -1. | vc4rt.dtype(a=("int", -1))
 INVALID_VALUE | no context query | ctx.get_info("SIZE")
 INVALID_CONTEXT | released | gone(ctx).create_queue()
 INVALID_CONTEXT | released | gone(ctx).create_buffer(4)
@@ -116,6 +122,7 @@ INVALID_VALUE | target_offset | queue.enqueue_copy(buffer, hidden, target_offset
 INVALID_VALUE | power of two | queue.enqueue_fill(buffer, b"abc")
 INVALID_VALUE | power of two | queue.enqueue_fill(buffer, b"")
 INVALID_VALUE | divides the offset | queue.enqueue_fill(buffer, b"ab", offset=1, size=2)
+INVALID_VALUE | pattern holds int64 | queue.enqueue_fill(words, np.int64(1))
 INVALID_VALUE | cannot hold | queue.enqueue_fill(buffer, 256)
 INVALID_VALUE | 'r', 'w' or 'rw' | queue.enqueue_map(buffer, "x")
 INVALID_VALUE | unknown bits | queue.enqueue_map(buffer, 8)
@@ -141,6 +148,7 @@ BUILD_PROGRAM_FAILURE | rubbish | ctx.build("rubbish")
 INVALID_BUILD_OPTIONS | unknown option | ctx.build("nothing", "-bad")
 INVALID_BUILD_OPTIONS | must be a str | ctx.build("nothing", ["-DX"])
 INVALID_VALUE | headers | ctx.build("nothing", headers=["a.h"])
+INVALID_VALUE | name of a header | ctx.build("nothing", headers={1: ""})
 INVALID_VALUE | callback | unbuilt.build(callback=1)
 INVALID_PROGRAM | released | gone(unbuilt).build()
 COMPILE_PROGRAM_FAILURE | rubbish | ctx.compile("rubbish")
@@ -265,6 +273,7 @@ async def namespace(rig, ctx, queue, gate):
         yield {
             "vc4rt": vc4rt, "np": np, "Local": Local, "MemFlags": MemFlags, "gone": gone,
             "opening": opening, "PythonBackend": PythonBackend, "Path": Path,
+            "FakeThermal": FakeThermal,
             "ctx": ctx, "queue": queue, "gate": gate, "other": other,
             "host": np.zeros(64, np.uint8),
             "buffer": await ctx.create_buffer(64),

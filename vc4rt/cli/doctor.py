@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         with progress(f"checking {name}"):
             findings = diagnose(name)
         if findings:
-            problem = _section(f"{name} (chosen)" if name == chosen else name, findings)
+            problem = _section(f"{name} ({'chosen' if name == chosen else 'not in use'})", findings)
             failed |= problem and name == chosen
     with progress("checking the ICD"):
         findings = icd.diagnose()

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.plugins.observations import CommandInfo, Outcome, Times
 
@@ -18,6 +19,9 @@ class Trace:
     """Keeps the last ``limit`` commands that ran in one context."""
 
     def __init__(self, limit: int = 100_000) -> None:
+        if not isinstance(limit, int) or limit < 1:
+            message = f"limit is {limit!r}, and must be a number of commands, 1 or more"
+            raise Error(ErrorCode.INVALID_VALUE, message)
         self._ran: deque[tuple[CommandInfo, Times, Outcome]] = deque(maxlen=limit)
 
     @hookimpl

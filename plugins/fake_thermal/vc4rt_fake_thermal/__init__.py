@@ -31,12 +31,15 @@ class FakeThermal:
         heating: float = 0.0,
         half_life: float = 10.0,
     ) -> None:
-        if not half_life > 0:
+        try:
+            self.temperature = float(temperature)
+            self._script = sorted((float(seconds), float(degrees)) for seconds, degrees in script)
+            self._heating, self._half_life = float(heating), float(half_life)
+        except (TypeError, ValueError) as cause:
+            message = f"FakeThermal takes numbers, and a script of (seconds, degrees): {cause}"
+            raise Error(ErrorCode.INVALID_VALUE, message) from None
+        if not self._half_life > 0:
             raise Error(ErrorCode.INVALID_VALUE, f"half_life is {half_life}, and must be above 0")
-        self.temperature = temperature
-        self._script = sorted(script)
-        self._heating = heating
-        self._half_life = half_life
         self._clock: trio.abc.Clock | None = None
         self._start = time.monotonic()
         self._heat = (0.0, 0.0)  # degrees, and when; one value, since any thread may read it

@@ -11,7 +11,6 @@ from vc4rt.qpu.isa import LANES
 
 Vector = NDArray[np.uint32]
 Mask = NDArray[np.bool_]
-Unary = Callable[[Vector], Vector]
 Binary = Callable[[Vector, Vector], Vector]
 
 LANE_NUMBERS: Vector = np.arange(LANES, dtype=np.uint32)
