@@ -88,7 +88,10 @@ def _harmless(item: Bundle | Op, following: Region | None) -> bool:
 
 
 def _clash(last: Bundle | Op, region: Region) -> bool:
-    written, first = last.files_written() if isinstance(last, Bundle) else set(), region.items[0]
-    if isinstance(first, Bundle):
-        return first.reads_any(written)
-    return first.name == "return" and home(LINK) in written
+    written = last.files_written() if isinstance(last, Bundle) else set()
+    first, *rest = region.items[:2]
+    if isinstance(first, Op):
+        if first.name == "return" and home(LINK) in written:
+            return True
+        first = rest[0]  # which comes first if the branch has to be delayed
+    return isinstance(first, Bundle) and first.reads_any(written)
