@@ -14,7 +14,7 @@ MODULES = {
     for path in package.rglob("*.py")
 }
 BACKENDS = {name for name in MODULES if name.startswith("vc4rt_") and "." not in name}
-FACES = {"aio", "bridge", "cli", "icd", "mirror", "sync", "testing"}
+FACES = {"__main__", "aio", "bridge", "cli", "icd", "mirror", "sync", "testing"}
 BASICS = {"cache", "constants", "errors", "log", "profiles"}
 
 # What each part may import of ours, beside itself. Any other top-level module is an "object".

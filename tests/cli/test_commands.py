@@ -59,9 +59,11 @@ def test_compiling_never_replaces_an_input_or_spoils_an_earlier_binary(cli):
     assert Path("saxpy.bin").read_bytes() == before
 
 
-def test_the_device_profile_is_enforced(cli):
+def test_the_device_profile_is_enforced(cli, monkeypatch):
     Path("wide.cl").write_text("kernel void k(global long *x) { *x = 1; }")
     assert "64-bit integers" in cli("compile wide.cl --device-profile vc4cl", 1).err
+    monkeypatch.setenv("VC4RT_PROFILE", "vc4cl")
+    assert "64-bit integers" in cli("compile wide.cl", 1).err
 
 
 def test_a_disassembly_assembles_to_the_same_code(cli):

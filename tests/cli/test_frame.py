@@ -11,7 +11,7 @@ import pytest
 
 from vc4rt.cli import COMMANDS
 
-VC4RT = (sys.executable, "-m", "vc4rt.cli")
+VC4RT = (sys.executable, "-m", "vc4rt")
 
 
 @pytest.mark.parametrize("command", COMMANDS)

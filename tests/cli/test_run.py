@@ -122,6 +122,7 @@ def test_results_never_replace_an_input(cli):
         ("2 double.npy y.npy", "holds float64; save it with .astype('float32')"),
         ("2 text.npy y.npy", "not numbers"),
         ("2 x.npy zeros:0", "argument y (float*) cannot be 'zeros:0': it is empty"),
+        (f"2 x.npy zeros:{10**17}", "argument y (float*) cannot be"),
         ("2 x.npy zeros:8:real", "'real'"),
         ("2 x.npy y.npy -k axpy", "no kernel is named 'axpy'; the program has saxpy"),
         ("2 x.npy y.npy -l 5", "does not divide"),

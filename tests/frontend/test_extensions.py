@@ -48,3 +48,12 @@ def test_a_pragma_warns_unless_the_device_has_the_extension(profile):
     log = run(clang.command(profile), source, "-fsyntax-only").stderr
     warned = set(re.findall(r"warning: unsupported OpenCL extension '(\w+)'", log))
     assert warned == set(names) - set(device_extensions(profile))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_clang_agrees_on_which_pragmas_are_needless(version):
+    pragmas = {name: each for name, each in REGISTRY.items() if each.pragma}
+    source = "".join(f"#pragma OPENCL EXTENSION {name} : enable\n" for name in pragmas)
+    log = run(plain_clang(version), source, "-fsyntax-only", "-Wpedantic-core-features").stderr
+    needless = {name for name, each in pragmas.items() if version in each.core + each.optional_core}
+    assert set(re.findall(r"'(\w+)' is core feature", log)) == needless

@@ -36,6 +36,6 @@ def test_it_installs_is_found_and_keeps_the_contract(tmp_path):
 
     offline = ("--no-deps", "--no-index", "--no-build-isolation")
     python("-m", "pip", "install", *offline, "--target", site, EXAMPLE)
-    assert "backend: numpy" in python("-m", "vc4rt.cli", "backends")
-    assert " 0 failed" in python("-m", "vc4rt.cli", "selftest", "--backend", "numpy")
+    assert "backend: numpy" in python("-m", "vc4rt", "backends")
+    assert " 0 failed" in python("-m", "vc4rt", "selftest", "--backend", "numpy")
     assert python("-c", USE) == "True\n"

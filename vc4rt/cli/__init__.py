@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = trio.run(arguments.run, arguments)
         else:
             status = arguments.run(arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)  # a closed pipe must fail here; there may be no stdout at all
         return int(status or 0)
     except SystemExit as ending:  # argparse has had its say
         return int(ending.code or 0)

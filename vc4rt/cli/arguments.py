@@ -46,7 +46,7 @@ def parse_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
         text = named[parameter.name] if parameter.name in named else unnamed.pop(0)
         try:
             values.append(_value(parameter, text))
-        except (ValueError, TypeError, argparse.ArgumentTypeError) as error:
+        except (ValueError, TypeError, MemoryError, argparse.ArgumentTypeError) as error:
             title = f"argument {parameter.name} ({parameter.type_name})"
             raise CommandError(f"{title} cannot be {text.strip()!r}: {error}") from None
     return values

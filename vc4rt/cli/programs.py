@@ -8,12 +8,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from vc4rt import compiler
+from vc4rt import compiler, profiles
 from vc4rt.cli.terminal import CommandError, add_limits_option, progress
 from vc4rt.compiler.job import Language, language_of
 from vc4rt.compiler.options import Step
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
-from vc4rt.profiles import PROFILES
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.signature import Signature
 
@@ -64,7 +63,7 @@ def build(step: Step, inputs: list[ProgramInput], options: str, profile: str | N
     """Build with no device, so that it works on any machine that has the compiler."""
     with progress(f"{step.capitalize()}: {', '.join(each.name for each in inputs)}"):
         output = compiler.build(
-            BuildRequest(step, tuple(inputs), options), PROFILES[profile or "default"]
+            BuildRequest(step, tuple(inputs), options), profiles.chosen(profile)
         )
     print(output.log, end="", file=sys.stderr)
     return output.binary

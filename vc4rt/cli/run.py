@@ -82,7 +82,6 @@ async def _launch(kernel: vc4rt.Kernel, arguments: argparse.Namespace) -> vc4rt.
             if parameter.writes and not read_only:
                 written[parameter.name or f"arg{index}"] = values[index]
     paths = _output_paths(arguments, list(written))
-    required = (signature.required_work_group_size or ())[: len(arguments.global_size)]
 
     started = time.perf_counter()
     with progress(f"Running {kernel.name}"):
@@ -90,7 +89,7 @@ async def _launch(kernel: vc4rt.Kernel, arguments: argparse.Namespace) -> vc4rt.
             kernel,
             values,
             arguments.global_size,
-            arguments.local_size or required or None,
+            arguments.local_size,
             global_offset=arguments.global_offset,
             timeout=arguments.timeout,
         )

@@ -20,13 +20,14 @@ class CommandError(Exception):
 
 def add_backend_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--backend", help="as `vc4rt backends` lists them (default: the GPU on a Pi, else qpu_sim)"
+        "--backend",
+        help="as `vc4rt backends` lists them (default: VC4RT_BACKEND, else the GPU or qpu_sim)",
     )
 
 
 def add_limits_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--device-profile", choices=PROFILES, help="the limits to enforce (default: default)"
+        "--device-profile", choices=PROFILES, help="the limits to enforce (default: VC4RT_PROFILE)"
     )
 
 

@@ -106,11 +106,10 @@ _HOST = (
     "cl_altera_device_temperature",
     "cl_altera_live_object_tracking",
 )
-NEED_COMPILER = frozenset({"cl_khr_spir", "cl_khr_il_program"})
 
 
 def device_extensions(profile: Profile) -> tuple[str, ...]:
-    """Return the device's extension string. Drop `NEED_COMPILER` where there is no compiler."""
+    """Return the device's extensions, where it has a compiler."""
     int64 = ("cles_khr_int64",) if profile.int64 else ()
     return (*_HOST, "cl_khr_byte_addressable_store", *_ATOMICS, *int64)
 
