@@ -24,7 +24,10 @@ def stuck_tasks(title: str, players: Iterable[Player], history: History) -> Find
             events += (node.info.id for node in chain)
     if not events:  # a task that polls, or a context that cannot close, names no event
         chain = list(_chain(history.first_pending(), history))
-        lines += ["  and the context waits", *_describe(chain, history)] if chain else []
+        if chain:
+            lines += ["  and the context waits", *_describe(chain, history)]
+        else:
+            lines.append("A wait for I/O, or for a second context, looks like this too.")
         events += (node.info.id for node in chain)
     return Finding("deadlock", "\n".join(lines), tuple(sorted(places)), tuple(events))
 

@@ -32,5 +32,6 @@ class ScenarioError(RuntimeError):
         return cls(
             f"the scenario is nondeterministic: {difference}\n"
             "It must do the same whenever the schedule is the same. Look for unseeded random "
-            "numbers, the real clock, a set of objects, and state kept from an earlier run."
+            "numbers, the real clock, a set of objects, and state kept from an earlier run. "
+            "It must also use the context that it is given, and open none of its own."
         )
