@@ -4,6 +4,7 @@ import traceback
 
 import numpy as np
 import pytest
+from vc4rt_qpu_sim import QpuSimulator
 
 import vc4rt
 from tests.runtime.rig import raises
@@ -266,3 +267,21 @@ async def test_an_uncaught_build_error_shows_the_whole_log_and_few_frames(ctx):
         await ctx.build("kernel void k() { first = 1; second = 2; }")
     assert "second = 2" in "".join(traceback.format_exception_only(caught.value))
     assert len(caught.traceback) < 8
+
+
+@pytest.mark.parametrize("engine", ["fast", "checked"])
+async def test_a_stray_address_names_the_line_and_the_argument(engine):
+    source = """kernel void move(global const int *from, global int *to, int i, int j) {
+        int value = from[i];
+        to[j] = value;
+    }"""
+    async with vc4rt.open_context(QpuSimulator(engine)) as ctx:
+        move, queue = (await ctx.build(source)).kernel("move"), ctx.create_queue()
+        a, b = await ctx.create_buffer(256), await ctx.create_buffer(512)
+        for args, words in (
+            ((a, b, 64, 0), "line 2: .* byte 256 of the nearest argument, from, which has 256"),
+            ((a, b, 0, -1), "line 3: .* byte -4 of the nearest argument, to, which has 512"),
+            ((a, None, 0, 5), "line 3: .* to, is null"),
+        ):
+            with raises("OUT_OF_RESOURCES", f"kernel move: {words}"):
+                await queue.run(move, args, 1)

@@ -63,7 +63,7 @@ class VideoCoreBackend(ABC):
     @hookimpl
     def vc4rt_launch(self, device: VideoCoreDevice, launch: KernelLaunch) -> Job:
         assert isinstance(launch.program, Program)
-        return KernelJob(device, launch.kernel, launch.program.loaded[launch.kernel].call(launch))
+        return KernelJob(device, launch, launch.program.loaded[launch.kernel].call(launch))
 
     @hookimpl
     def vc4rt_launch_code(self, device: VideoCoreDevice, launch: CodeLaunch) -> Job:

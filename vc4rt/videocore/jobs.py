@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from vc4rt.errors import DeviceLostError, Error, ErrorCode
-from vc4rt.plugins.contracts import CodeLaunch, Counters, Memory
+from vc4rt.plugins.contracts import CodeLaunch, Counters, KernelLaunch, Memory
 from vc4rt.qpu import printf
 from vc4rt.qpu.isa import QPUS
 from vc4rt.qpu.launch import PRINTF_BYTES
+from vc4rt.videocore import faults
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import SMALL_WORKSPACE_BYTES, VideoCoreDevice, address_of
 from vc4rt.videocore.kernels import Call, region_of
@@ -64,8 +65,11 @@ class _Job(ABC):
                     break
         except Error as error:
             kind = DeviceLostError if isinstance(error, DeviceLostError) else Error
-            raise kind(error.code, f"{self._name}: {error.message}") from error.__cause__
+            raise kind(error.code, f"{self._name}: {self._explain(error)}") from error.__cause__
         return False
+
+    def _explain(self, error: Error) -> str:
+        return error.message
 
     def _start(self) -> Execution:
         dispatch, units = self._dispatch(self._started, self._rounds)
@@ -92,11 +96,11 @@ class _Job(ABC):
 
 
 class KernelJob(_Job):
-    def __init__(self, device: VideoCoreDevice, name: str, call: Call) -> None:
+    def __init__(self, device: VideoCoreDevice, launch: KernelLaunch, call: Call) -> None:
         plan = call.plan
         light = plan.layout.workspace_bytes <= SMALL_WORKSPACE_BYTES and not plan.prints
-        super().__init__(device, f"kernel {name}", plan.layout.units, light)
-        self._call = call
+        super().__init__(device, f"kernel {launch.kernel}", plan.layout.units, light)
+        self._launch, self._call = launch, call
         self._printed: Memory | None = None
         self._output = ""
 
@@ -114,6 +118,11 @@ class KernelJob(_Job):
         return Dispatch(
             plan.code, plan.code_address, table.addresses, regions, plan.independent, plan.atomics
         ), count
+
+    def _explain(self, error: Error) -> str:
+        if isinstance(error, faults.AddressError):
+            return faults.explain(error, self._launch, self._call.plan.lines)
+        return error.message
 
     def _set_up(self) -> Memory:
         call = self._call

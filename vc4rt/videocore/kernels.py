@@ -32,6 +32,7 @@ class Plan:
     data: bytes = b""  # constant data, already at data_address
     data_address: int = 0
     most_units: int = (1 << 31) - 1  # in one dispatch
+    lines: tuple[int, ...] = ()  # of the source, by instruction
     _table: UniformTable | None = None
     _table_key: object = None
 
@@ -105,6 +106,7 @@ class NativeKernel:
             prints=kernel.uses_printf,
             data=self._data,
             data_address=self._data_address,
+            lines=code.lines,
         )
 
 

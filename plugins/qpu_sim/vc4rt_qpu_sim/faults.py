@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from vc4rt.errors import Error, ErrorCode
+from vc4rt.videocore.faults import AddressError
 
 
 def fault(qpu: int, index: int, cause: str) -> Error:
@@ -15,9 +16,10 @@ def fault(qpu: int, index: int, cause: str) -> Error:
 def bad_address(qpu: int, index: int, access: str, address: int) -> Error:
     """``access`` is "TMU load", "DMA load", "DMA store" or "uniform read"."""
     allowed = "writable buffers" if access == "DMA store" else "buffers"
-    return fault(
-        qpu, index, f"{access} at address {address:#010x} is outside the launch's {allowed}"
-    )
+    cause = f"{access} at address {address:#010x} is outside the launch's {allowed}"
+    error = AddressError(*fault(qpu, index, cause).args)
+    error.address, error.instruction = address, index
+    return error
 
 
 def bad_jump(qpu: int, index: int, address: int) -> Error:
