@@ -53,3 +53,19 @@ def test_wide_integers_convert_both_ways():
         floats = numbers.astype(np.float32)
         assert (evaluate("a", numbers, argument_type=name) == floats[:, 0]).all()
         assert (evaluate("a", floats, name, numbers.dtype) == numbers[:, 0]).all()
+
+
+def test_conversions_that_are_clamped():
+    """LLVM turns each into one saturating conversion."""
+    values = np.array([0, 0.9, 126.5, 127, 128, 129, 32767.5, 32768, 2**31 - 128, 2**31, 1e15])
+    pairs = np.stack([[*values, *-values]] * 2, 1).astype(np.float32)
+    for bits in 8, 16, 32:
+        low, high = -(1 << bits - 1), (1 << bits - 1) - 1
+        result = evaluate(f"clamp((long)a, {low}L, {high}L)", pairs, "long", np.int64)
+        assert (result == pairs[:, 0].astype(np.int64).clip(low, high)).all()
+
+
+def test_a_nan_made_from_the_bits_of_a_sum():
+    pairs = np.array([[1, -1], [1, 1]], np.float32)
+    nan = "as_float(as_int(a + b) ^ 0x7fffffff)"
+    assert evaluate(f"{nan} > b", pairs, "int", np.int32).tolist() == [0, 1]

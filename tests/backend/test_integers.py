@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import zlib
 
 import numpy as np
 import pytest
@@ -79,3 +80,20 @@ def test_products_shifts_and_carries(type_):
 
 def test_division_by_zero_ends_quietly():
     assert [row[1] for row in evaluate(TYPES[4], [(5, 0), (6, 3)], ["a / b", "a"])] == [5, 6]
+
+
+def test_a_crc_loop():
+    """LLVM replaces the loop with a table of its own."""
+    source = """kernel void k(global uint *p) {
+        uint crc = ~p[get_global_id(0)];
+        for (int bit = 0; bit < 8; bit++) crc = crc & 1 ? crc >> 1 ^ 0xEDB88320 : crc >> 1;
+        p[get_global_id(0)] = ~crc;
+    }"""
+    (result,) = run(source, [np.arange(256, dtype=np.uint32)], 256)
+    assert result.tolist() == [zlib.crc32(bytes([n])) for n in range(256)]
+
+
+def test_wide_rotations():
+    pairs = operands(TYPES[7], 100)
+    expected = [[(a << 64 | a) >> -n % 64 & 2**64 - 1 for n in (13, 45, b)] for a, b in pairs]
+    assert evaluate(TYPES[7], pairs, [f"rotate(a, (ulong){n})" for n in (13, 45, "b")]) == expected

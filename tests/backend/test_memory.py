@@ -153,3 +153,16 @@ def test_structs_are_copied_between_all_spaces():
     expected["words"][range(4), range(4)] += 100
     result, _ = run(source, [records[:4], records[4]], 4, 4)
     assert result.tobytes() == expected[::-1].tobytes()
+
+
+@pytest.mark.parametrize("gap", [65532, 65536])
+def test_stores_at_the_longest_gap_that_a_dma_can_skip_and_just_past_it(gap):
+    source = """kernel void k(global int *one, global int *two, int gap) {
+        int i = get_global_id(0);
+        one[i * (gap + 1)] = i + 1;
+        vstore2((int2)(i + 1), 0, two + i * (gap + 2));
+    }"""
+    one, two = (np.zeros((3, gap // 4 + width), np.int32) for width in (1, 2))
+    for width, out in enumerate(run(source, [one, two, gap // 4], 3)[:2], 1):
+        assert (out[:, :width].T == [1, 2, 3]).all()
+        assert not out[:, width:].any()

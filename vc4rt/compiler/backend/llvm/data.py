@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from vc4rt.compiler.backend.llvm.module import Instruction, Module, Operand, UnsupportedError
+from vc4rt.compiler.backend.llvm.module import (
+    Instruction,
+    Module,
+    Operand,
+    UnsupportedError,
+    Variable,
+)
 from vc4rt.compiler.backend.llvm.types import Type, align_up
 from vc4rt.qpu.launch import LOCAL_ALIGNMENT
 from vc4rt.qpu.signature import AddressSpace
@@ -30,6 +36,12 @@ def place_locals(module: Module, used: set[str]) -> tuple[dict[str, int], int]:
     )
 
 
+def _is_constant(variable: Variable) -> bool:
+    """LLVM puts tables of its own, such as one for a CRC loop, in the global space."""
+    is_table = variable.space == AddressSpace.GLOBAL and variable.read_only
+    return is_table or variable.space == AddressSpace.CONSTANT
+
+
 def _power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
@@ -39,7 +51,7 @@ class ConstantData:
         constants = {
             name: (variable, variable.initializer)
             for name, variable in module.variables.items()
-            if variable.space == AddressSpace.CONSTANT and variable.initializer
+            if _is_constant(variable) and variable.initializer
         }
         self.offsets, size = place((n, v.type.size, v.alignment) for n, (v, _) in constants.items())
         if size > MAX_CONSTANT_BYTES:

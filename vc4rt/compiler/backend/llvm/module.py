@@ -93,6 +93,7 @@ class Variable:
     space: int
     alignment: int
     initializer: Operand | None
+    read_only: bool
 
 
 @dataclass

@@ -239,12 +239,11 @@ class _Reader:
                 space = self._space()
             else:
                 external |= self._take() in ("external", "extern_weak")
-        self._take()
+        read_only = self._take() == "constant"
         type_ = self.type()
         initializer = None if external else self._value(type_)
-        return name, Variable(
-            type_, space, int(self._after("align") or type_.alignment), initializer
-        )
+        alignment = int(self._after("align") or type_.alignment)
+        return name, Variable(type_, space, alignment, initializer, read_only)
 
     def kernel_header(self) -> Kernel:
         while not self._next.startswith("@"):

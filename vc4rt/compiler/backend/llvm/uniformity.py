@@ -64,7 +64,8 @@ class Uniformity:
             return True
         match instruction.opcode:
             case "phi":
-                return self._merges_paths(block)
+                undefined = any(o.value is None for o in operands)  # a register's leftovers
+                return undefined or self._merges_paths(block)
             case "load":
                 return operands[0].type.space == AddressSpace.PRIVATE
             case "atomicrmw" | "cmpxchg":

@@ -51,6 +51,8 @@ def _float(b: Builder, name: str, made: Instruction, target: Type, args: list[Va
             return [floats.in_class(b, x, y.ones)]
         case "fptosi" | "fptoui":
             return floats.to_integer(b, x, target.bits, signed=name == "fptosi")
+        case "fptosi.sat" | "fptoui.sat" if target.bits <= 64:
+            return floats.to_integer_saturated(b, x, target.bits, signed=name == "fptosi.sat")
     raise UnsupportedError(f"the float operation {name}")
 
 

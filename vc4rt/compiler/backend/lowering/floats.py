@@ -14,13 +14,14 @@ INFINITY = 0x7F800000
 _NAN = 0x7FC00000
 _MANTISSA = 0x007FFFFF
 _ONE = 0x3F800000
+_SIGN_MASKS = {"and": MAGNITUDE, "xor": SIGN}  # with which these change only the sign
 
 
 def _may_be_nan(x: Value, depth: int = 4) -> bool:
     """The QPU's arithmetic never makes a NaN, so most comparisons need no test for one."""
     if x.op in ("fadd", "fsub", "fmul", "itof") or x.ones & MAGNITUDE <= INFINITY:
         return False
-    sign_only = x.op in ("and", "xor") and x.args[1].constant in (SIGN, MAGNITUDE)
+    sign_only = x.op in _SIGN_MASKS and x.args[1].constant == _SIGN_MASKS[x.op]
     sources = x.args[:1] if sign_only else x.args[-2:]
     if depth and (sign_only or x.op in ("select", "fmin", "fmax")):
         return any(_may_be_nan(source, depth - 1) for source in sources)
@@ -139,3 +140,17 @@ def to_integer(b: Builder, x: Value, bits: int, signed: bool) -> Limbs:
         return [b.select(b("ltu", x, -(2.0**31)), b("ftoi", x), SIGN)]
     size = to_integer(b, b("and", x, MAGNITUDE), bits, signed=False)
     return integers.negate_if(b, b("gt", 0, x), size, bits)
+
+
+def to_integer_saturated(b: Builder, x: Value, bits: int, signed: bool) -> Limbs:
+    """LLVM makes this of a conversion that is then clamped."""
+    result = to_integer(b, x, bits, signed)
+    end = 1 << bits - signed
+    lowest = -end if signed else 0
+    for outside, limit in (
+        (b.negate(b("fgt", float(end), x)), end - 1),
+        (b("fgt", float(lowest), x), lowest),
+        (_any_nan(b, x), 0),
+    ):
+        result = integers.select(b, outside, integers.constant(b, limit, bits), result)
+    return result

@@ -216,6 +216,9 @@ def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Lim
         quotient, rest = divide(b, absolute(b, x, bits), absolute(b, y, bits), bits, False)
         signs_differ = b("xor", x_negative, y_negative)
         return negate_if(b, signs_differ, quotient, bits), negate_if(b, x_negative, rest, bits)
+    if (n := y[0].constant) and n.bit_count() == 1 and not any(limb.ones for limb in y[1:]):
+        rest = resize(b, [b("and", x[0], n - 1)], bits)
+        return shift(b, "shr", x, b.const(n.bit_length() - 1), bits), rest
     if len(x) == 1 and y[0].constant:
         by_constant = _divide_by_constant(b, x[0], y[0].ones)
         return [by_constant], resize(b, [b("sub", x[0], product(b, by_constant, y[0]))], bits)
@@ -242,8 +245,6 @@ def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Lim
 def _divide_by_constant(b: Builder, x: Value, divisor: int) -> Value:
     """Multiply by a rounded-up reciprocal, after Granlund and Montgomery."""
     scale = (divisor - 1).bit_length()
-    if divisor.bit_count() == 1:
-        return b("shr", x, scale)
     width = x.ones.bit_length()
     if width <= 15 and width + scale < 32:
         return b("shr", b("mul24", x, (1 << width + scale) // divisor + 1), width + scale)

@@ -75,4 +75,6 @@ class Lanes:
         with self.b.inside(loop):
             yield loop
         for key, merge in merges.items():
-            merge.after = self.get(key)
+            # A register's leftovers would break the promise that the high bits are zero.
+            undefined = self.get(key) is self.b.undef and key.bits < 32
+            merge.after = self.b.false if undefined else self.get(key)

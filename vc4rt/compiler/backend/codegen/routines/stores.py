@@ -62,7 +62,8 @@ def _test_contiguous(e: Emitter, address: Reg, stride: int) -> None:
 def _guess_stride(e: Emitter, address: Reg, size: int) -> Reg:
     """Take the step from lane 0 to lane 1, and set Z, if it leaves a gap that a DMA can skip."""
     e.mov(R5, e("sub", e.rotate(address, LANES - 1), address))
-    e.test("shr", e("sub", R5, size + 1), vpm.GAP_BITS)
+    gap = e("sub", R5, size)
+    e.test("shr", e("or", gap, e("sub", gap, 1)), vpm.GAP_BITS)  # not 0, and it fits its field
     stride = e("mov", size)
     e.mov(stride, R5, Cond.ZS)
     return stride
