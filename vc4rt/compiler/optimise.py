@@ -74,6 +74,10 @@ def _prepare(module: llvm.ModuleRef, kernels: Container[str]) -> llvm.ModuleRef:
     text = text.replace('target("spirv.Event")', "ptr")  # as event_t is in older compilers' IR
     # clang spells out a parameter's base type where OpenCL says "float4".
     text = re.sub(r' __attribute__\(\(ext_vector_type\((\d+)\)\)\)(?=\**")', r"\1", text)
+    if any(primitives.source_name(function.name) == "barrier" for function in module.functions):
+        # LLVM takes `restrict` to mean that not even other work-items write there at a barrier.
+        text = re.sub(r"(?m)^define .*", lambda line: line[0].replace(" noalias ", " "), text)
+        text = re.sub(r", !noalias !\d+", "", text)
     module = llvm.parse_assembly(text)
     for function in module.functions:
         name = primitives.source_name(function.name)
