@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import vc4rt
 from tests.backend.rig import run
 
 QUERIES = [
@@ -79,3 +80,25 @@ def test_work_items_that_skip_a_barrier_do_not_hang_the_rest():
         out[get_global_id(0)] = 1;
     }"""
     assert run(source, [np.zeros(80, np.int32)], 80, 80)[0].all()
+
+
+def test_restrict_does_not_hide_what_others_store():
+    source = """kernel void k(global int *restrict shared, global int *restrict out) {
+        int before = *shared;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        if (get_local_id(0) == 0) *shared = 70;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        out[get_local_id(0)] = before + *shared;
+    }"""
+    assert (run(source, [np.ones(1, np.int32), np.zeros(20, np.int32)], 20, 20)[1] == 71).all()
+
+
+def test_local_memory_is_aligned_for_the_largest_type_on_every_qpu():
+    source = """kernel void k(global uint *out, local char *a, local long16 *b, local char *c) {
+        local long16 own;
+        out[get_global_id(0)] = (uint)&own;
+        out[get_global_id(0) + 4] = (uint)b;
+    }"""
+    sizes = map(vc4rt.Local, (1, 128, 1))
+    out, *_ = run(source, [np.ones(8, np.uint32), *sizes], (4,), (1,))
+    assert not (out % 128).any()

@@ -15,6 +15,7 @@ STAGING_ROWS = 16
 # A stream's address is also where idle lanes load from, at up to this distance.
 IDLE_LOAD_BYTES = 256
 LOCAL_ALIGNMENT = 64
+_LONG16_BYTES = 128
 
 Sizes = tuple[int, int, int]
 
@@ -43,10 +44,11 @@ class Layout:
         self.units = math.prod(self._extent)
 
         self._local_offsets: dict[int, int] = {}
-        self._local_bytes = _aligned(kernel.signature.local_bytes, LOCAL_ALIGNMENT)
+        end = kernel.signature.local_bytes
         for word, size in local_arguments.items():
-            self._local_offsets[word] = self._local_bytes
-            self._local_bytes += _aligned(size, LOCAL_ALIGNMENT)
+            self._local_offsets[word] = _local_start(end, size)
+            end = self._local_offsets[word] + size
+        self._local_bytes = _local_start(end, end)  # where the next QPU's begins
         # Even two QPUs with local memory in the VPM beat twelve that queue for the DMA engines.
         vpm_qpus = (VPM_ROWS - STAGING_ROWS) * ROW_BYTES // max(self._local_bytes, 1)
         self._in_vpm = kernel.local_in_vpm and vpm_qpus >= 2
@@ -129,6 +131,11 @@ def _chosen_group(kernel: Kernel, items: Sizes) -> Sizes:
 def _padded(sizes: Sequence[int], filler: int) -> Sizes:
     x, y, z, *_ = (*sizes, filler, filler, filler)
     return x, y, z
+
+
+def _local_start(offset: int, size: int) -> int:
+    """Rows of the VPM are scarce, so align to a long16 only what is large enough to hold one."""
+    return _aligned(offset, _LONG16_BYTES if size >= _LONG16_BYTES else LOCAL_ALIGNMENT)
 
 
 def _aligned(size: int, alignment: int) -> int:
