@@ -56,19 +56,19 @@ def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
     if job.goal == "bitcode":
         _checked_listing(module, job.profile)
         return bytes(module.as_bitcode())
-    ir = _lower(module, job.profile)
+    ir = _lower(module, job.profile, job.reduce_strength)
     from vc4rt.compiler.backend import compile_module  # only now, so that errors come sooner
 
     return compile_module(ir, job.profile)
 
 
-def _lower(module: llvm.ModuleRef, profile: Profile) -> str:
+def _lower(module: llvm.ModuleRef, profile: Profile, reduce_strength: bool = True) -> str:
     """Check a whole program, link in the built-in functions that it calls, and optimise it."""
     listing = _checked_listing(module, profile)
     _link_builtins(module)
     checks.check_defined(listing, _undefined(module))
     kernels = {name for name, function in listing.functions.items() if function.is_kernel}
-    return optimise(module, kernels)
+    return optimise(module, kernels, reduce_strength)
 
 
 def _checked_listing(module: llvm.ModuleRef, profile: Profile) -> Listing:

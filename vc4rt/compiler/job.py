@@ -47,6 +47,7 @@ class Job:
     options: Options = field(default_factory=Options)
     headers: Mapping[str, bytes] = field(default_factory=dict)
     profile: Profile = DEFAULT
+    reduce_strength: bool = True
 
 
 @dataclass(frozen=True)

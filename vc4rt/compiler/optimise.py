@@ -20,7 +20,7 @@ _MOST_BLOCKS = 1200  # in a kernel; the full optimiser takes time in the square 
 _PURE = primitives.WORK_ITEM | primitives.HARDWARE
 
 
-def optimise(module: llvm.ModuleRef, kernels: Container[str]) -> str:
+def optimise(module: llvm.ModuleRef, kernels: Container[str], reduce_strength: bool) -> str:
     """Return the text of the optimised module, in which only the kernels are left defined."""
     module = _prepare(module, kernels)
     _inline(module, kernels)
@@ -33,7 +33,7 @@ def optimise(module: llvm.ModuleRef, kernels: Container[str]) -> str:
         freed = text.count(" = alloca ") - unrolled.count(" = alloca ")
         if freed > 0 and unrolled.count("\n  ") - text.count("\n  ") < freed * _ARRAY_WORTH:
             module = other
-    return _strength_reduced(module)
+    return _strength_reduced(module) if reduce_strength else str(module)
 
 
 def _tidied(module: llvm.ModuleRef) -> str:

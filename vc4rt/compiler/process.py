@@ -17,6 +17,7 @@ import sys
 import tempfile
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from vc4rt.compiler.diagnostics import ProgramError
@@ -92,7 +93,13 @@ def run_in_child(job: Job, cancelled: threading.Event) -> Result:
         _check_cancelled(cancelled)
     try:
         with tempfile.TemporaryDirectory(prefix="vc4rt-", ignore_cleanup_errors=True) as scratch:
-            return _run(job, Path(scratch), cancelled)
+            try:
+                return _run(job, Path(scratch), cancelled)
+            except CrashError as crash:
+                # LLVM's strength reduction fails an assertion of its own on a few valid loops.
+                if job.goal != "executable" or "Assertion" not in crash.message:
+                    raise
+            return _run(replace(job, reduce_strength=False), Path(scratch), cancelled)
     except OSError as error:
         raise ProgramError(f"error: the compiler could not run: {error}") from error
     finally:
