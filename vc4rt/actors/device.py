@@ -89,7 +89,7 @@ class DeviceActor(Actor):
         if (now := trio.current_time()) >= self._next_reading:
             self._next_reading = now + governor.interval
             temperature = self._system.temperature()
-            if governor.holds(temperature, self._hot) != self._hot:
+            if governor._holds(temperature, self._hot) != self._hot:
                 self._hot = not self._hot
                 event = "launches_held" if self._hot else "launches_resumed"
                 log.info(event, context=self._system.id, temperature=temperature)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 
 from vc4rt.errors import Error, ErrorCode
 
@@ -16,13 +17,16 @@ class Governor:
     interval: float = 0.1  # seconds between readings
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, Real):
+                raise Error(ErrorCode.INVALID_VALUE, f"{name} must be a number, not {value!r}")
         if not self.resume_below <= self.hold_above:
             message = f"resume_below is {self.resume_below}, over hold_above, {self.hold_above}"
             raise Error(ErrorCode.INVALID_VALUE, message)
         if not self.interval > 0:
             raise Error(ErrorCode.INVALID_VALUE, f"interval is {self.interval}, not above 0")
 
-    def holds(self, temperature: float | None, holding: bool) -> bool:
+    def _holds(self, temperature: float | None, holding: bool) -> bool:
         if temperature is None:
             return False
         return temperature >= self.resume_below if holding else temperature > self.hold_above
