@@ -62,7 +62,7 @@ def _test_contiguous(e: Emitter, address: Reg, stride: int) -> None:
 def _guess_stride(e: Emitter, address: Reg, size: int) -> Reg:
     """Return the step from lane 0 to lane 1 if a DMA can skip the gap, and else ``size``."""
     e.mov(R5, e("sub", e.rotate(address, LANES - 1), address))
-    e.test("shr", e("sub", R5, size), vpm.GAP_BITS)
+    e.test("shr", e("add", R5, -size), vpm.GAP_BITS)
     stride = e("mov", size)
     e.mov(stride, R5, Cond.ZS)
     return stride
@@ -75,13 +75,14 @@ def _scatter_items(e: Emitter, address: Reg, value: Reg, item_bytes: int) -> Non
     place = e("or", place, e("and", LANE, per_word - 1)) if per_word > 1 else place
     staging, count_shift = e("mov", vpm.access(item_bytes)), e("mov", vpm.ITEMS_SHIFT - 32)
     stride = _guess_stride(e, address, item_bytes)
-    e.set(gap := e.reg(), "sub", stride, item_bytes, sets_flags=True)
+    e.test("xor", stride, item_bytes)
     e.set(place, "shl", LANE, vpm.ROW_SHIFT, cond=Cond.ZC)
     e.mov(staging, vpm.COLUMNS, Cond.ZC)
     e.mov(count_shift, vpm.ROWS_SHIFT - 32, Cond.ZC)
     first = e("add", place, vpm.dma_store(1, 1, item_bytes))
     runs = Runs(e, address, stride)
     setup = e("add", first, e("shl", runs.followers(LANE), count_shift))
+    gap = e("sub", stride, item_bytes)
     vpm.lock(e)
     vpm.stage(e, [value], staging)
     _transfer_runs(e, runs, address, setup, gap)
