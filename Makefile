@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-long lint bench
+.PHONY: demo test test-long test-wheel lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/vc4rt demo
@@ -12,6 +12,9 @@ test: $(VENV)/.installed-dev
 
 test-long: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto -m long
+
+test-wheel: $(VENV)/.installed-dev
+	WHEEL_PYTHON=$(PYTHON) $(BIN)/pytest -q -m long 'tests/test_wheel.py::test_a_fresh_install[wheel]'
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

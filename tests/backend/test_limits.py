@@ -66,3 +66,15 @@ def test_each_stage_verifies_and_the_code_is_the_same_each_time():
     assert compile_module(text, DEFAULT, stages.__setitem__) == compile_module(text, DEFAULT)
     assert "loop any" in stages["hoist_invariants"]
     assert "mutex" in stages["allocate"]
+
+
+def test_a_loop_on_which_llvms_strength_reduction_aborts():
+    source = """kernel void k(global int *x, uint n) {
+        int i = get_global_id(0);
+        for (int r = 0; r <= n % 3; r++) {
+            int fuel = 4;
+            while (fuel-- > 0 && i > 3) {}
+            do x[i] ^= x[x[2]]; while (fuel-- > 0 && x[3] & 1);
+        }
+    }"""
+    assert run(source, [np.array([1, 6, 1, 0], np.int32), 0], 1)[0].tolist() == [7, 6, 1, 0]
