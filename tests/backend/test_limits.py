@@ -78,3 +78,14 @@ def test_a_loop_on_which_llvms_strength_reduction_aborts():
         }
     }"""
     assert run(source, [np.array([1, 6, 1, 0], np.int32), 0], 1)[0].tolist() == [7, 6, 1, 0]
+
+
+def test_wide_vectors_are_worked_an_element_at_a_time_and_do_not_spill():
+    source = """kernel void k(global uint16 *p) {
+        p += get_global_id(0) * 5;
+        p[0] = (p[0] * p[1] + p[2]) * (p[3] + p[4]) + p[0] * p[2];
+    }"""
+    assert compile_module(source_to_ir(source), DEFAULT).kernels[0].code.frame_bytes == 0
+    data = np.random.default_rng(0).integers(0, 2**32, (20, 5, 16), np.uint32)
+    a, b, c, d, e = data.transpose(1, 0, 2)
+    assert (run(source, [data], 20)[0][:, 0] == (a * b + c) * (d + e) + a * c).all()

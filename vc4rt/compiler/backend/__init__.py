@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from vc4rt.compiler.backend import ir, optimize
+from vc4rt.compiler.backend import ir, optimize, pressure
 from vc4rt.compiler.backend.codegen.kernel import generate
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.compiler.backend.llvm import module as llvm
@@ -24,6 +24,7 @@ _PASSES = (
     optimize.remove_dead_code,
     optimize.drop_needless_masks,
     optimize.remove_dead_code,
+    pressure.relieve,
     optimize.hoist_invariants,
 )
 

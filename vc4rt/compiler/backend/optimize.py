@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from vc4rt.compiler.backend import pressure
 from vc4rt.compiler.backend.ir import (
     EFFECTS,
     LEAVES,
@@ -133,7 +134,7 @@ def _take_invariants(loop: Loop | Batches) -> list[Value]:
             cost[node] = min(1 + sum(cost.get(arg, 0) for arg in node.args), 1000)
 
     wanted = dict.fromkeys(v for n in nodes if n not in cost for v in operands(n) if v in cost)
-    room = max(min(_HOISTED_PER_LOOP, _REGISTERS - _pressure([loop], set())), 0)
+    room = max(min(_HOISTED_PER_LOOP, _REGISTERS - pressure.estimate([loop], set())), 0)
     pending = sorted(wanted, key=cost.__getitem__, reverse=True)[:room]
     moved: set[Node] = set()
     while pending:
@@ -144,21 +145,3 @@ def _take_invariants(loop: Loop | Batches) -> list[Value]:
         if not isinstance(node, Value):
             node.body[:] = [inner for inner in node.body if inner not in moved]
     return [value for value in cost if value in moved]
-
-
-def _pressure(body: list[Node], live: set[Value]) -> int:
-    """Estimate the most values that are live at once, going backwards from ``live``."""
-    peak = 0
-    for node in reversed(body):
-        merges = node.merges if isinstance(node, Loop | Guard) else []
-        if isinstance(node, Value):
-            live.discard(node)
-            live.update(arg for arg in node.args if arg.op not in LEAVES)
-        else:
-            live.difference_update(merge.value for merge in merges)
-            live.update(merge.after for merge in merges)
-            peak = max(peak, _pressure(node.body, live))
-            live.difference_update(merge.value for merge in merges)
-            live.update(merge.before for merge in merges)
-        peak = max(peak, len(live))
-    return peak
