@@ -69,3 +69,12 @@ def test_a_nan_made_from_the_bits_of_a_sum():
     pairs = np.array([[1, -1], [1, 1]], np.float32)
     nan = "as_float(as_int(a + b) ^ 0x7fffffff)"
     assert evaluate(f"{nan} > b", pairs, "int", np.int32).tolist() == [0, 1]
+
+
+def test_a_conversion_out_of_range_spoils_only_its_own_value():
+    source = """void put(global int *out, float x) {
+        uint n = x;
+        *out = (x >= 0) & (n < 9) ? n : 9;
+    }
+    kernel void k(global int *out) { put(out, 2.5f); put(out + 1, -3.0f); }"""
+    assert run(source, [np.zeros(2, np.int32)], 1)[0].tolist() == [2, 9]

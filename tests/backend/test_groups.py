@@ -102,3 +102,34 @@ def test_local_memory_is_aligned_for_the_largest_type_on_every_qpu():
     sizes = map(vc4rt.Local, (1, 128, 1))
     out, *_ = run(source, [np.ones(8, np.uint32), *sizes], (4,), (1,))
     assert not (out % 128).any()
+
+
+@pytest.mark.parametrize("group", [16, 40])
+@pytest.mark.parametrize(
+    "loops",
+    [
+        "do {{ do x = NEXT; while (x & 24); {} }} while (!done);",
+        "for (;;) {{ x = NEXT; if (x & 24) continue; {} if (done) break; }}",  # as LLVM folds them
+    ],
+)
+def test_a_barrier_waits_for_lanes_that_are_still_in_an_inner_loop(loops, group):
+    exchange = """shared[i] = x;
+        if (i == 0) ++*turns;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        x += shared[get_local_size(0) - 1 - i];
+        done = *turns == 3;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"""
+    source = f"""#define NEXT x * 5 + 1
+    kernel void k(global uint *out, global uint *turns) {{
+        local uint shared[40];
+        uint i = get_local_id(0), x = i, done;
+        {loops.format(exchange)}
+        out[i] = x;
+    }}"""
+    x = np.arange(group, dtype=np.uint32)
+    for _ in range(3):
+        x = x * 5 + 1
+        while (x & 24).any():
+            x = np.where(x & 24, x * 5 + 1, x)
+        x = x + x[::-1]
+    assert (run(source, [x * 0, np.zeros(1, np.uint32)], group, group)[0] == x).all()

@@ -97,3 +97,18 @@ def test_wide_rotations():
     pairs = operands(TYPES[7], 100)
     expected = [[(a << 64 | a) >> -n % 64 & 2**64 - 1 for n in (13, 45, b)] for a, b in pairs]
     assert evaluate(TYPES[7], pairs, [f"rotate(a, (ulong){n})" for n in (13, 45, "b")]) == expected
+
+
+def test_a_division_by_zero_spoils_only_its_own_value():
+    source = """kernel void k(global int *marks, global int *quotients, global int *sums) {
+        int i = get_global_id(0), divisor = 0;
+        if (i & 1) { marks[i] = 1; divisor = i; }
+        quotients[i] = 100 / divisor;
+        int4 parts = (int4)(6 * i) / (int4)(1, 2, 3, 0);
+        sums[i] = parts.x + parts.y + parts.z;
+    }"""
+    marks, quotients, sums = run(source, list(np.zeros((3, 16), np.int32)), 16)
+    i = np.arange(16)
+    assert (marks == i % 2).all()
+    assert (quotients[1::2] == 100 // i[1::2]).all()
+    assert (sums == 11 * i).all()

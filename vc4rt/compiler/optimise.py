@@ -8,9 +8,11 @@ from collections.abc import Container
 import llvmlite.binding as llvm
 
 from vc4rt.compiler import primitives
+from vc4rt.compiler.barrier_loops import with_inner_loops_apart
 from vc4rt.compiler.diagnostics import ProgramError
 from vc4rt.compiler.listing import Listing
 from vc4rt.compiler.unrolling import with_array_loops_marked
+from vc4rt.compiler.unspecified import with_unspecified_values
 
 _UNWANTED = re.compile(r" (?:noinline|optnone|optsize|minsize|convergent|noduplicate)(?= )")
 # No calls to a C library, no lookup tables in memory, and address 0 is an address like any other.
@@ -24,6 +26,8 @@ def optimise(module: llvm.ModuleRef, kernels: Container[str], reduce_strength: b
     """Return the text of the optimised module, in which only the kernels are left defined."""
     module = _prepare(module, kernels)
     _inline(module, kernels)
+    if _calls(module, {"barrier"}):
+        module = llvm.parse_assembly(with_inner_loops_apart(Listing(str(module))))
     if any(sum(1 for _ in function.blocks) > _MOST_BLOCKS for function in module.functions):
         return _tidied(module)
     text = _simplified(module)
@@ -74,11 +78,11 @@ def _prepare(module: llvm.ModuleRef, kernels: Container[str]) -> llvm.ModuleRef:
     text = text.replace('target("spirv.Event")', "ptr")  # as event_t is in older compilers' IR
     # clang spells out a parameter's base type where OpenCL says "float4".
     text = re.sub(r' __attribute__\(\(ext_vector_type\((\d+)\)\)\)(?=\**")', r"\1", text)
-    if any(primitives.source_name(function.name) == "barrier" for function in module.functions):
-        # LLVM takes `restrict` to mean that not even other work-items write there at a barrier.
+    if _calls(module, {"barrier", *primitives.FENCES}):
+        # LLVM takes `restrict` to mean that not even other work-items write there meanwhile.
         text = re.sub(r"(?m)^define .*", lambda line: line[0].replace(" noalias ", " "), text)
         text = re.sub(r", !noalias !\d+", "", text)
-    module = llvm.parse_assembly(text)
+    module = llvm.parse_assembly(with_unspecified_values(text))
     for function in module.functions:
         name = primitives.source_name(function.name)
         if not function.is_declaration:
@@ -93,6 +97,10 @@ def _prepare(module: llvm.ModuleRef, kernels: Container[str]) -> llvm.ModuleRef:
         if not variable.is_declaration and not variable.name.startswith("llvm."):
             variable.linkage = "internal"
     return module
+
+
+def _calls(module: llvm.ModuleRef, names: Container[str]) -> bool:
+    return any(primitives.source_name(function.name) in names for function in module.functions)
 
 
 def _inline(module: llvm.ModuleRef, kernels: Container[str]) -> None:

@@ -17,6 +17,7 @@ __VC4_PURE int __vc4_ftoi(float x);
 __VC4_PURE unsigned __vc4_mul24(unsigned a, unsigned b);
 """
 HARDWARE = frozenset(re.findall(r"__vc4_\w+", DECLARATIONS))
+ANY_DIVISOR = "vc4.divisor."  # and a type: what a program divides by in place of zero
 
 WORK_ITEM = frozenset(
     {
