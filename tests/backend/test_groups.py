@@ -5,6 +5,7 @@ import pytest
 
 import vc4rt
 from tests.backend.rig import run
+from tests.frontend.producers import produce
 
 QUERIES = [
     "global_id",
@@ -82,7 +83,8 @@ def test_work_items_that_skip_a_barrier_do_not_hang_the_rest():
     assert run(source, [np.zeros(80, np.int32)], 80, 80)[0].all()
 
 
-def test_restrict_does_not_hide_what_others_store():
+@pytest.mark.parametrize(("meet", "n"), [("barrier", 20), ("mem_fence", 16)])
+def test_restrict_does_not_hide_what_others_store(meet, n):
     source = """kernel void k(global int *restrict shared, global int *restrict out) {
         int before = *shared;
         barrier(CLK_GLOBAL_MEM_FENCE);
@@ -90,7 +92,8 @@ def test_restrict_does_not_hide_what_others_store():
         barrier(CLK_GLOBAL_MEM_FENCE);
         out[get_local_id(0)] = before + *shared;
     }"""
-    assert (run(source, [np.ones(1, np.int32), np.zeros(20, np.int32)], 20, 20)[1] == 71).all()
+    args = [np.ones(1, np.int32), np.zeros(n, np.int32)]
+    assert (run(source.replace("barrier", meet), args, n, n)[1] == 71).all()
 
 
 def test_local_memory_is_aligned_for_the_largest_type_on_every_qpu():
@@ -105,14 +108,11 @@ def test_local_memory_is_aligned_for_the_largest_type_on_every_qpu():
 
 
 @pytest.mark.parametrize("group", [16, 40])
-@pytest.mark.parametrize(
-    "loops",
-    [
-        "do {{ do x = NEXT; while (x & 24); {} }} while (!done);",
-        "for (;;) {{ x = NEXT; if (x & 24) continue; {} if (done) break; }}",  # as LLVM folds them
-    ],
-)
-def test_a_barrier_waits_for_lanes_that_are_still_in_an_inner_loop(loops, group):
+@pytest.mark.parametrize("form", ["source", "continue", "optimised"])
+def test_a_barrier_waits_for_lanes_that_are_still_in_an_inner_loop(form, group):
+    loops = "do {{ do x = NEXT; while (x & 24); {} }} while (!done);"
+    if form == "continue":
+        loops = "for (;;) {{ x = NEXT; if (x & 24) continue; {} if (done) break; }}"
     exchange = """shared[i] = x;
         if (i == 0) ++*turns;
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -126,6 +126,8 @@ def test_a_barrier_waits_for_lanes_that_are_still_in_an_inner_loop(loops, group)
         {loops.format(exchange)}
         out[i] = x;
     }}"""
+    if form == "optimised":  # by another compiler, which has folded the loops already
+        source = produce("bitcode", source, "-O2")
     x = np.arange(group, dtype=np.uint32)
     for _ in range(3):
         x = x * 5 + 1

@@ -17,8 +17,8 @@ from vc4rt.compiler.primitives import source_name
 
 _LABEL = re.compile(rf"({SYMBOL}):")
 _TARGET = re.compile(rf"label %({SYMBOL})")
-_PHI = re.compile(rf"  %(?:{SYMBOL}) = (phi .*?) (\[ .*)")
-_INCOMING = re.compile(rf"(\[ .*?, %({SYMBOL}) \])")
+_PHI = re.compile(rf"  (%(?:{SYMBOL})) = (phi .*?) (\[ .* \])")
+_INCOMING = re.compile(rf"\[ (.*?), %({SYMBOL}) \]")
 
 Blocks = dict[str, list[str]]  # the lines under each label
 
@@ -30,6 +30,8 @@ def with_inner_loops_apart(listing: Listing) -> str:
         if barriers := {line for name, line in function.calls if source_name(name) == "barrier"}:
             blocks = _blocks(function)
             waiting = {name for name, lines in blocks.items() if not barriers.isdisjoint(lines)}
+            for number, shared in enumerate(_shared_latches(_flow(blocks), blocks, waiting)):
+                _copy_latch(blocks, f"vc4.latch{number}", *shared)
             if entries := list(_inner_loops(_flow(blocks), waiting)):
                 for number, (header, sources) in enumerate(entries):
                     _add_way_in(blocks, f"vc4.loop{number}", header, sources)
@@ -59,6 +61,20 @@ def _flow(blocks: Blocks) -> Flow:
     return Flow(Kernel("", [], {}, outline))
 
 
+def _shared_latches(
+    flow: Flow, blocks: Blocks, waiting: set[str]
+) -> Iterator[tuple[str, str, set[str]]]:
+    """Yield each empty latch that folded loops share, their header, and the inner one's ends."""
+    for loop in flow.loops:
+        header, after = loop.headers[0], _after_barriers(loop, waiting)
+        for latch in flow.predecessors[header]:
+            code = [line for line in blocks[latch] if line and not _PHI.match(line)]
+            ends = set(flow.predecessors[latch]) - after
+            is_empty = len(code) == 1 and flow.blocks[latch].successors == [header]
+            if latch in after and is_empty and ends and len(loop.headers) == 1:
+                yield latch, header, ends
+
+
 def _inner_loops(flow: Flow, waiting: set[str]) -> Iterator[tuple[str, set[str]]]:
     """Yield the header of each, with the blocks that enter it."""
     for loop in flow.loops:
@@ -84,18 +100,38 @@ def _after_barriers(loop: Loop, waiting: set[str]) -> set[str]:
     return found
 
 
+def _copy_latch(blocks: Blocks, name: str, latch: str, header: str, sources: set[str]) -> None:
+    copies = _divert(blocks, name, latch, sources)
+    blocks[name].append(f"  br label %{header}")
+    for index, phi in _phis(blocks[header]):
+        value = next(value for value, source in _INCOMING.findall(phi[3]) if source == latch)
+        blocks[header][index] = f"{phi[0]}, [ {copies.get(value, value)}, %{name} ]"
+
+
 def _add_way_in(blocks: Blocks, name: str, header: str, sources: set[str]) -> None:
+    copies = _divert(blocks, name, header, sources)
+    blocks[name] += ["  call void @llvm.sideeffect() convergent", f"  br label %{header}"]
+    for index, phi in _phis(blocks[header]):
+        blocks[header][index] = f"{phi[0]}, [ {copies[phi[1]]}, %{name} ]"
+
+
+def _divert(blocks: Blocks, name: str, target: str, sources: set[str]) -> dict[str, str]:
+    """Send the sources to a new block in the target's place. Return the new name of each phi."""
     for source in sources:
         blocks[source] = [
-            _TARGET.sub(lambda to: f"label %{name}" if to[1] == header else to[0], line)
+            _TARGET.sub(lambda to: f"label %{name}" if to[1] == target else to[0], line)
             for line in blocks[source]
         ]
-    lines, phis = blocks[header], []
-    for index, line in enumerate(lines):
-        if phi := _PHI.match(line):
-            incoming, value = _INCOMING.findall(phi[2]), f"%{name}.{index}"
-            moved = [pair for pair, source in incoming if source in sources]
-            left = [pair for pair, source in incoming if source not in sources]
-            phis.append(f"  {value} = {phi[1]} {', '.join(moved)}")
-            lines[index] = line[: phi.start(2)] + ", ".join([f"[ {value}, %{name} ]", *left])
-    blocks[name] = [*phis, "  call void @llvm.sideeffect() convergent", f"  br label %{header}"]
+    copies, blocks[name] = {}, []
+    for index, phi in _phis(blocks[target]):
+        incoming = list(_INCOMING.finditer(phi[3]))
+        moved = ", ".join(pair[0] for pair in incoming if pair[2] in sources)
+        left = ", ".join(pair[0] for pair in incoming if pair[2] not in sources)
+        copies[phi[1]] = f"%{name}.{index}"
+        blocks[name].append(f"  {copies[phi[1]]} = {phi[2]} {moved}")
+        blocks[target][index] = f"  {phi[1]} = {phi[2]} {left}"
+    return copies
+
+
+def _phis(lines: list[str]) -> list[tuple[int, re.Match[str]]]:
+    return [(index, phi) for index, line in enumerate(lines) if (phi := _PHI.match(line))]
