@@ -1,6 +1,7 @@
 """The tiny kernel adds one to a word. A round trip enqueues it and awaits its event; the peer is
 PyOpenCL on PoCL, awaited through `trio.to_thread`. The two take turns, and each figure is a median.
 A pipeline enqueues all its launches on one in-order queue before any runs, and then awaits them.
+A marker shows what the actors and trio cost alone. A launch adds the Python of the backend.
 Transfers are of 64 MiB, and take turns with `numpy.copyto`.
 
 Each first result is that of a new process with an open context, from the source of a `small`
@@ -103,22 +104,25 @@ class Peer:
 async def pipelines(ctx: vc4rt.Context) -> list[Figure]:
     queue, kernel, x = await tiny_launch(ctx)
 
-    async def pipeline(depth: int) -> None:
-        for _ in range(depth):
-            queue.enqueue_kernel(kernel, (x,), (1,))
-        await queue.finish()
+    async def cost(enqueue: Callable[[], object], depth: int) -> float:
+        async def pipeline() -> None:
+            for _ in range(depth):
+                enqueue()
+            await queue.finish()
 
-    costs = {}
-    for depth, repeats in PIPELINES.items():
-        costs[depth] = (
-            median([await timed(partial(pipeline, depth)) for _ in range(repeats)]) / depth
-        )
+        return median([await timed(pipeline) for _ in range(PIPELINES[depth])]) / depth
+
+    launch = partial(queue.enqueue_kernel, kernel, (x,), (1,))
+    shallow, deep = [await cost(launch, depth) for depth in PIPELINES]
     launches = sum(depth * repeats for depth, repeats in PIPELINES.items())
     check((await queue.read(x))[0] == launches, "the pipeline's count")
-    shallow, deep = costs.values()
+    write = await cost(partial(queue.enqueue_write, x, np.zeros(1, np.int32)), 1_000)
+    marker = await cost(queue.enqueue_marker, 1_000)
     note = f"{deep * 1e6:.0f} us against {shallow * 1e6:.0f} us"
     return [
         Figure("Pipelined launches, 1,000 pending", 1 / shallow, "/s", at_least=20_000),
+        Figure("Pipelined writes of one word", 1 / write, "/s"),
+        Figure("Pipelined markers", 1 / marker, "/s"),
         Figure(
             "Cost of each at 100,000 pending, over 1,000",
             deep / shallow,
