@@ -1,6 +1,7 @@
 """The tiny kernel adds one to a word. A round trip enqueues it and awaits its event; the peer is
 PyOpenCL on PoCL, awaited through `trio.to_thread`. The two take turns, and each figure is a median.
 A pipeline enqueues all its launches on one in-order queue before any runs, and then awaits them.
+The two depths take turns.
 A marker shows what the actors and trio cost alone. A launch adds the Python of the backend.
 Transfers are of 64 MiB, and take turns with `numpy.copyto`.
 
@@ -33,7 +34,8 @@ from benchmarks.workloads import cases
 
 TINY = "kernel void count(global int *x) { x[0]++; }"
 TURNS, TRIPS = 10, 500
-PIPELINES = {1_000: 15, 100_000: 3}  # the repeats for each depth
+PIPELINES = {1_000: 50, 100_000: 1}  # the repeats for each depth, in each round
+ROUNDS = 3
 TRANSFER_BYTES = 64 << 20
 MIB = 1 << 20
 
@@ -113,8 +115,9 @@ async def pipelines(ctx: vc4rt.Context) -> list[Figure]:
         return median([await timed(pipeline) for _ in range(PIPELINES[depth])]) / depth
 
     launch = partial(queue.enqueue_kernel, kernel, (x,), (1,))
-    shallow, deep = [await cost(launch, depth) for depth in PIPELINES]
-    launches = sum(depth * repeats for depth, repeats in PIPELINES.items())
+    rounds = [[await cost(launch, depth) for depth in PIPELINES] for _ in range(ROUNDS)]
+    shallow, deep = map(median, zip(*rounds, strict=True))
+    launches = ROUNDS * sum(depth * repeats for depth, repeats in PIPELINES.items())
     check((await queue.read(x))[0] == launches, "the pipeline's count")
     write = await cost(partial(queue.enqueue_write, x, np.zeros(1, np.int32)), 1_000)
     marker = await cost(queue.enqueue_marker, 1_000)
