@@ -63,10 +63,14 @@ class Listing:
 
 
 def unquote(symbol: str) -> str:
-    escaped = symbol.strip('"').encode()
-    raw = re.sub(rb"\\([0-9A-F]{2}|\\)", lambda m: _unescape(m[1]), escaped)
+    raw = unescape(symbol.strip('"'))
     return raw.decode(errors="replace")
 
 
-def _unescape(code: bytes) -> bytes:
-    return code if code == b"\\" else bytes([int(code, 16)])
+def unescape(text: str) -> bytes:
+    """Return the bytes of one of LLVM's strings."""
+
+    def byte(match: re.Match[bytes]) -> bytes:
+        return b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode())
+
+    return re.sub(rb"\\(\\|[0-9A-F]{2})", byte, text.encode())

@@ -57,7 +57,7 @@ class Layout:
         # A group's work-items run 16 at a time, each 16 with a frame, beside one for them all.
         frames = 1 + -(-math.prod(group) // LANES) if kernel.cooperative else 1
         self._frame_bytes = frames * code.frame_bytes
-        self.stream_bytes = _aligned(max(4 * len(code.uniforms) + 8, IDLE_LOAD_BYTES), 128)
+        self.stream_bytes = align_up(max(4 * len(code.uniforms) + 8, IDLE_LOAD_BYTES), 128)
         self._locals_at = self.qpus * self.stream_bytes
         self._frames_at = self._locals_at + (0 if self._in_vpm else self.qpus * self._local_bytes)
         self.workspace_bytes = self._frames_at + self.qpus * self._frame_bytes
@@ -135,8 +135,8 @@ def _padded(sizes: Sequence[int], filler: int) -> Sizes:
 
 def _local_start(offset: int, size: int) -> int:
     """Rows of the VPM are scarce, so align to a long16 only what is large enough to hold one."""
-    return _aligned(offset, _LONG16_BYTES if size >= _LONG16_BYTES else LOCAL_ALIGNMENT)
+    return align_up(offset, _LONG16_BYTES if size >= _LONG16_BYTES else LOCAL_ALIGNMENT)
 
 
-def _aligned(size: int, alignment: int) -> int:
+def align_up(size: int, alignment: int) -> int:
     return -(-size // alignment) * alignment

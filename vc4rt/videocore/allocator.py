@@ -6,12 +6,13 @@ import threading
 from bisect import bisect_left, insort
 
 from vc4rt.errors import Error, ErrorCode
+from vc4rt.qpu.launch import align_up
 
 ALIGNMENT = 128  # the size of long16, and two cache lines
 
 
 def align(size: int, alignment: int = ALIGNMENT) -> int:
-    return -(-size // alignment) * alignment
+    return align_up(size, alignment)
 
 
 class Allocator:

@@ -11,8 +11,8 @@ from vc4rt.compiler.backend.llvm.module import (
     UnsupportedError,
     Variable,
 )
-from vc4rt.compiler.backend.llvm.types import Type, align_up
-from vc4rt.qpu.launch import LOCAL_ALIGNMENT
+from vc4rt.compiler.backend.llvm.types import Type
+from vc4rt.qpu.launch import LOCAL_ALIGNMENT, align_up
 from vc4rt.qpu.signature import AddressSpace
 
 MAX_CONSTANT_BYTES = 16 << 20

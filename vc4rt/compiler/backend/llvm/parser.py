@@ -21,6 +21,7 @@ from vc4rt.compiler.backend.llvm.module import (
     Variable,
 )
 from vc4rt.compiler.backend.llvm.types import BOOL, VOID, Type
+from vc4rt.compiler.listing import unescape
 from vc4rt.compiler.primitives import source_name
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ CASTS = frozenset(
 
 def source_file(text: str) -> str:
     file = re.search(r'!DIFile\(filename: "([^"]*)"', text)
-    return _unescape(file[1]).decode(errors="replace") if file else "program"
+    return unescape(file[1]).decode(errors="replace") if file else "program"
 
 
 def parse(text: str) -> Module:
@@ -81,13 +82,6 @@ def _read_body(kernel: Kernel, lines: Iterator[str], reader: Callable[[str], _Re
             instruction = reader(line).instruction()
             (block.phis if instruction.opcode == "phi" else block.body).append(instruction)
             kernel.blocks[block.name] = block
-
-
-def _unescape(text: str) -> bytes:
-    def byte(match: re.Match[bytes]) -> bytes:
-        return b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode())
-
-    return re.sub(rb"\\(\\|[0-9A-F]{2})", byte, text.encode())
 
 
 class _Reader:
@@ -198,7 +192,7 @@ class _Reader:
         if token == "splat":
             return Operand(type_, tuple(self._list(self.operand)) * type_.count)
         if token.startswith('c"'):
-            data = _unescape(token[2:-1])
+            data = unescape(token[2:-1])
             return Operand(type_, tuple(Operand(type_.members[0], byte) for byte in data))
         if token[0].isalpha():
             return Operand(type_, self._expression(token, type_))
@@ -248,7 +242,7 @@ class _Reader:
     def kernel_header(self) -> Kernel:
         while not self._next.startswith("@"):
             self._take()
-        name = _unescape(self._take()[1:].strip('"')).decode(errors="replace")
+        name = unescape(self._take()[1:].strip('"')).decode(errors="replace")
         kernel = Kernel(name, self._list(self._argument), {})
         while self._next:
             token = self._take()
@@ -260,7 +254,7 @@ class _Reader:
 
     def _metadata_item(self) -> str | Operand:
         if self._next.startswith("!") or self._next == "null":
-            return _unescape(self._take()[2:-1]).decode(errors="replace")
+            return unescape(self._take()[2:-1]).decode(errors="replace")
         return self.operand()
 
     def _argument(self) -> Argument:

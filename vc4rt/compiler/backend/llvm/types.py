@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from vc4rt.qpu.launch import align_up
+
 Kind = Literal["void", "int", "float", "pointer", "vector", "array", "struct"]
 
 
@@ -74,7 +76,3 @@ class Type:
 
 VOID = Type("void")
 BOOL = Type("int", 1)
-
-
-def align_up(size: int, alignment: int) -> int:
-    return -(-size // alignment) * alignment

@@ -12,8 +12,8 @@ from vc4rt.compiler.backend.ir import IDLE, Transfer, Value
 from vc4rt.compiler.backend.llvm.accesses import Access, Accesses
 from vc4rt.compiler.backend.llvm.data import place
 from vc4rt.compiler.backend.llvm.module import Kernel, UnsupportedError
-from vc4rt.compiler.backend.llvm.types import align_up
 from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable
+from vc4rt.qpu.launch import align_up
 from vc4rt.qpu.signature import AddressSpace
 
 MAX_PRIVATE_BYTES = 64 << 10
