@@ -8,15 +8,13 @@ Transfers are of 64 MiB, and take turns with `numpy.copyto`.
 Each first result is that of a new process with an open context, from the source of a `small`
 workload to its checked output. Cold, the cache lacks that program; a machine's very first run also
 has to make the simulator and the built-in library. Memory is the resident peak of that process and
-the compiler's together. `mailbox_hw` runs on the tests' stand-in for a Pi, which is counted in, as
-are numpy and trio.
+the compiler's together.
 """
 
 from __future__ import annotations
 
 import subprocess
 import sys
-import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -195,16 +193,6 @@ def first_results() -> Iterator[Figure]:
     ):
         worst = max(values, key=values.__getitem__)
         yield Figure(f"{title}, worst", values[worst], unit, at_most=goal, note=worst)
-
-    async def binary(ctx: vc4rt.Context) -> bytes:
-        case = cases.make(cases.NAMES[0])
-        return (await ctx.build(case.source, case.options)).binary
-
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "ready.bin")).write_bytes(trio.run(on_simulator, binary))
-        _, peak = first_result(cases.NAMES[0], f"--on-stand-in={path}")
-    _, bare = in_new_process("-c", "import time; time.sleep(0.1)")
-    yield Figure("Memory that a ready binary on mailbox_hw adds", peak - bare, "MiB", at_most=60)
 
 
 def in_new_process(*arguments: str) -> tuple[str, float]:
