@@ -1,4 +1,4 @@
-"""Run sections of the benchmarks, and write docs/performance.md."""
+"""Run sections of the benchmarks, and write docs/reference/performance.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md, as SVG."""
+"""The chart of docs/reference/performance.md, as SVG."""
 
 from __future__ import annotations
 

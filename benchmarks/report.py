@@ -1,4 +1,4 @@
-"""Figures as text: a line on the terminal, and the page docs/performance.md."""
+"""Figures as text: a line on the terminal, and the page docs/reference/performance.md."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from benchmarks import chart
 from benchmarks.results import Run
 from benchmarks.section import SECTIONS, Figure
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "reference"
 
 _INTRODUCTION = """\
 # Performance
 
 `make bench` writes this page. It runs each installed peer in the same run and checks every result.
 Nothing here has run on a real Raspberry Pi: times on a Pi are estimates of the
-[timing model](timing.md).
+[timing model](../internals/timing.md).
 
 ```sh
 make bench                           # every section but oclgrind

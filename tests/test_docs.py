@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README, INDEX = ROOT / "README.md", ROOT / "docs/README.md"
+TOPICS = sorted(ROOT.glob("docs/*/*.md"))
+PAGES = [README, INDEX, *TOPICS]
 
 
 def samples(page):
@@ -37,6 +39,8 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+@pytest.mark.parametrize("contents", [README, INDEX], ids=["readme", "index"])
+def test_every_page_is_listed(contents):
+    text = contents.read_text(encoding="utf-8")
+    paths = [page.relative_to(contents.parent) for page in TOPICS]
+    assert paths and [path for path in paths if f"({path})" not in text] == []

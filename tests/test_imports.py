@@ -15,12 +15,12 @@ MODULES = {
 }
 BACKENDS = {name for name in MODULES if name.startswith("vc4rt_") and "." not in name}
 FACES = {"__main__", "aio", "bridge", "cli", "icd", "mirror", "sync", "testing"}
-BASICS = {"cache", "constants", "errors", "log", "profiles"}
+BASICS = {"cache", "constants", "errors", "log", "profiles", "signature"}
 
 # What each part may import of ours, beside itself. Any other top-level module is an "object".
 ALLOWED = {
     "basic": set(),
-    "qpu": set(),
+    "qpu": {"basic"},
     "plugins": {"basic", "qpu"},
     "compiler": {"basic", "qpu", "plugins"},
     "videocore": {"basic", "qpu", "plugins", "compiler"},

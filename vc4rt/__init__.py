@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from vc4rt.plugins.observations import Times as Times
     from vc4rt.plugins.trace import Trace as Trace
     from vc4rt.program import Program as Program
-    from vc4rt.qpu.signature import BinaryType as BinaryType
     from vc4rt.queue import Queue as Queue
+    from vc4rt.signature import BinaryType as BinaryType
     from vc4rt.statistics import Statistics as Statistics
     from vc4rt.user_event import UserEvent as UserEvent
 else:
@@ -67,7 +67,7 @@ else:
         "plugins.observations": "LiveObject Times",
         "plugins.trace": "Trace",
         "program": "Program",
-        "qpu.signature": "BinaryType",
+        "signature": "BinaryType",
         "queue": "Queue",
         "statistics": "Statistics",
         "user_event": "UserEvent",

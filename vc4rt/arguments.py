@@ -11,8 +11,8 @@ import numpy as np
 from vc4rt import checks, dtypes
 from vc4rt.buffer import Buffer
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.qpu.signature import AddressSpace, Parameter
 from vc4rt.session import Session
+from vc4rt.signature import AddressSpace, Parameter
 
 
 @dataclass(frozen=True)

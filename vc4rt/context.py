@@ -25,10 +25,10 @@ from vc4rt.platform import Platform
 from vc4rt.plugins.contracts import ProgramInput
 from vc4rt.plugins.observations import LiveObject
 from vc4rt.program import BuildCallback, Headers, Program, Source, program_bytes
-from vc4rt.qpu.signature import BinaryType
 from vc4rt.queue import Queue
 from vc4rt.resource import Resource
 from vc4rt.session import Session
+from vc4rt.signature import BinaryType
 from vc4rt.statistics import Statistics
 from vc4rt.termination import sigterm_deferred
 from vc4rt.unsupported import refusal

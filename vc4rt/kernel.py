@@ -14,8 +14,8 @@ from vc4rt.buffer import Buffer
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import BuiltProgram, KernelLaunch
 from vc4rt.plugins.observations import Access
-from vc4rt.qpu.signature import AddressSpace, Signature
 from vc4rt.resource import Resource
+from vc4rt.signature import AddressSpace, Signature
 
 if TYPE_CHECKING:
     from vc4rt.program import Program

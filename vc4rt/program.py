@@ -16,8 +16,8 @@ from vc4rt.constants import BuildStatus
 from vc4rt.errors import BuildError, CommandCancelledError, Error, ErrorCode, fresh
 from vc4rt.kernel import Kernel
 from vc4rt.plugins.contracts import BuildRequest, BuiltProgram, ProgramInput
-from vc4rt.qpu.signature import BinaryType, Signature
 from vc4rt.resource import Resource
+from vc4rt.signature import BinaryType, Signature
 
 if TYPE_CHECKING:
     from vc4rt.context import Context

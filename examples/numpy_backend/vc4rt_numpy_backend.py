@@ -3,7 +3,7 @@
     pip install ./examples/numpy_backend
     vc4rt selftest --backend numpy
 
-``await context.load(b"saxpy")`` gives its program. docs/plugins.md explains each hook.
+``await context.load(b"saxpy")`` gives its program. docs/guides/plugins.md explains each hook.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from vc4rt import DeviceType, Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, Bytes, Counters, KernelLaunch, ProgramInput, Span
 from vc4rt.plugins.hookspecs import hookimpl
-from vc4rt.qpu.signature import AddressSpace, BinaryType, Parameter, Signature
+from vc4rt.signature import AddressSpace, BinaryType, Parameter, Signature
 
 MEMORY_BYTES = 1 << 30
 STEP = 1 << 16  # work-items between looks at the clock

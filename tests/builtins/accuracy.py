@@ -1,6 +1,6 @@
 """The math functions' error in ulp, against float64.
 
-`python -m tests.builtins.accuracy [FUNCTION...]` prints the table in docs/builtins.md.
+`python -m tests.builtins.accuracy [FUNCTION...]` prints the table in docs/reference/builtins.md.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Checks the rules of docs/opencl.md on a run. It only observes, through the public hooks."""
+"""Checks the rules of docs/reference/opencl.md on a run. It observes through the public hooks."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field

@@ -16,7 +16,7 @@ from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.profiles import DEFAULT, VC4CL
 from vc4rt.qpu import binary
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 
 TOUR = Path(__file__).with_name("tour.cl").read_text()
 USES_VALUE = '#include "value.h"\nkernel void k(global int *x) { *x = VALUE; }'

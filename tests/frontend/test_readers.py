@@ -17,7 +17,7 @@ from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.profiles import DEFAULT
 from vc4rt.qpu import binary
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 
 TOUR = Path(__file__).with_name("tour.cl").read_text()
 SMALL = "kernel void k(global int *x) { *x = 1; }"

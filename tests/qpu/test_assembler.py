@@ -11,7 +11,7 @@ from vc4rt.qpu import isa
 from vc4rt.qpu.assembler import assemble
 from vc4rt.qpu.disassembler import disassemble
 
-# Worked out from the field tables of docs/qpu.md.
+# Worked out from the field tables of docs/internals/qpu.md.
 ENCODINGS = {
     "nop": 0x100009E7_009E7000,
     "nop; end": 0x300009E7_009E7000,

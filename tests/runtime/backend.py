@@ -9,7 +9,7 @@ import numpy as np
 import vc4rt
 from vc4rt import ErrorCode, hookimpl
 from vc4rt.plugins.contracts import Counters, Span
-from vc4rt.qpu.signature import AddressSpace, BinaryType, Parameter, Signature
+from vc4rt.signature import AddressSpace, BinaryType, Parameter, Signature
 
 KERNELS = {}
 _SPACES = {"global": AddressSpace.GLOBAL, "constant": AddressSpace.CONSTANT}

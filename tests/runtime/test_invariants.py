@@ -1,4 +1,4 @@
-"""The rules I-1 to I-31 of docs/opencl.md."""
+"""The rules I-1 to I-31 of docs/reference/opencl.md."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The choices O-1 to O-13 of docs/opencl.md."""
+"""The choices O-1 to O-13 of docs/reference/opencl.md."""
 
 import contextvars
 import sys

@@ -1,4 +1,4 @@
-"""docs/opencl.md, the implementation and Khronos's headers agree."""
+"""docs/reference/opencl.md, the implementation and Khronos's headers agree."""
 
 import re
 from itertools import chain
@@ -13,7 +13,7 @@ from vc4rt import queries
 from vc4rt.unsupported import REFUSALS
 
 HERE = Path(__file__).parent
-PAGE = (HERE.parents[1] / "docs" / "opencl.md").read_text(encoding="utf-8")
+PAGE = (HERE.parents[1] / "docs/reference/opencl.md").read_text(encoding="utf-8")
 ROWS = [
     (re.findall("`(.*?)`", calls), re.findall("`(.*?)`", forms), status)
     for calls, forms, status in re.findall(r"^\| (`cl.*?) \| (.*?) \| (.*?) \|$", PAGE, re.M)

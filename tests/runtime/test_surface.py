@@ -14,9 +14,11 @@ import trio
 
 import vc4rt
 from tests.runtime.rig import open_rig
+from vc4rt import signature
 from vc4rt.cli import COMMANDS
 from vc4rt.plugins import contracts, discovery, hookspecs, observations
-from vc4rt.qpu import assembler, disassembler, hazards, signature
+from vc4rt.qpu import assembler, disassembler, hazards
+from vc4rt.qpu import signature as qpu_signature
 from vc4rt.resource import Resource
 
 ROOT = Path(__file__).parents[2]
@@ -98,6 +100,8 @@ async def surface():
             and value not in exported.values()
             and not name.startswith("_")
         }
+    for name in ("AddressSpace", "Parameter", "Signature"):
+        exported[f"qpu.signature.{name}"] = getattr(qpu_signature, name)
     exported |= {f"testing.{name}": getattr(vc4rt.testing, name) for name in vc4rt.testing.__all__}
     exported["testing.BACKEND_CONTRACT"] = ()  # its checks may come and go
     exported |= {"aio": tuple(vc4rt.aio.__all__), "sync": tuple(vc4rt.sync.__all__)}
@@ -122,12 +126,12 @@ def test_type_checkers_see_what_is_exported():
 
 
 def test_one_page_lists_every_variable():
-    page = (ROOT / "docs/environment.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/environment.md").read_text(encoding="utf-8")
     assert sorted(re.findall(r"^\| `(VC4RT_\w+)`", page, re.M)) == variables()
 
 
 def test_one_table_lists_every_log_event():
-    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
     for level in ("debug", "info", "warning", "error"):
         (row,) = re.findall(rf"^\| {level} \|.*", page, re.M)
         events = in_the_source(rf'log\.{level}\(\s*"(.*?)"')

@@ -6,7 +6,7 @@ from vc4rt import profiles
 from vc4rt.plugins.contracts import BuildRequest, Counters, KernelLaunch, ProgramInput, Span
 from vc4rt.qpu import binary
 from vc4rt.qpu.executable import Code, Executable, Kernel, Uniform
-from vc4rt.qpu.signature import AddressSpace, Parameter, Signature
+from vc4rt.signature import AddressSpace, Parameter, Signature
 from vc4rt.videocore.allocator import Allocator
 from vc4rt.videocore.backend import VideoCoreBackend
 from vc4rt.videocore.description import Chip

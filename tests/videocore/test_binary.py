@@ -10,7 +10,7 @@ from tests.videocore.recording import Rig, executable, pointer, value
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu import binary
 from vc4rt.qpu.executable import Code, Uniform
-from vc4rt.qpu.signature import AddressSpace, BinaryType
+from vc4rt.signature import AddressSpace, BinaryType
 
 RICH = executable(
     replace(pointer(), name="größe", qualifiers=("const", "restrict")),

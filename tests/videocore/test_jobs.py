@@ -5,7 +5,7 @@ from vc4rt import profiles
 from vc4rt.errors import BuildError, DeviceLostError, Error, ErrorCode
 from vc4rt.plugins.contracts import CodeLaunch, Counters, Span
 from vc4rt.qpu.executable import Code, Uniform
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 from vc4rt.videocore import pacing
 from vc4rt.videocore.machine import Region
 

@@ -8,7 +8,7 @@ import pytest
 from tests.videocore.recording import Rig
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu import vc4c
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 POINTER, SIGNED, BY_VALUE, LOWERED, CONST = (1 << bit for bit in (60, 62, 49, 54, 46))
 GLOBAL, LOCAL = POINTER | 2 << 55, POINTER | 4 << 55

@@ -16,7 +16,7 @@ import vc4rt
 from vc4rt import dtypes
 from vc4rt.cli.programs import declaration
 from vc4rt.cli.terminal import CommandError
-from vc4rt.qpu.signature import AddressSpace, Parameter, Signature
+from vc4rt.signature import AddressSpace, Parameter, Signature
 
 
 def sizes(text: str) -> tuple[int, ...]:

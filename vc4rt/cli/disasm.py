@@ -12,7 +12,7 @@ from vc4rt.cli.terminal import CommandError
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.disassembler import disassemble
 from vc4rt.qpu.executable import Code, Executable
-from vc4rt.qpu.signature import Signature
+from vc4rt.signature import Signature
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from vc4rt.compiler.job import Language, language_of
 from vc4rt.compiler.options import Step
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.qpu import binary, vc4c
-from vc4rt.qpu.signature import Signature
+from vc4rt.signature import Signature
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:

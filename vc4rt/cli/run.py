@@ -17,7 +17,7 @@ from vc4rt.cli import costs, programs
 from vc4rt.cli.arguments import parse_arguments, sizes
 from vc4rt.cli.terminal import CommandError, add_backend_option, progress
 from vc4rt.plugins.contracts import ProgramInput
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

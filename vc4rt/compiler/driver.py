@@ -17,7 +17,7 @@ from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary
 from vc4rt.qpu.executable import Executable
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 
 if TYPE_CHECKING:
     from vc4rt.plugins.contracts import BuildRequest, ProgramInput

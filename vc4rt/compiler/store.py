@@ -88,4 +88,5 @@ def _compiler_version() -> str:
     # An upgrade writes a tool's files anew, and their metadata is far slower to look up.
     origins = [spec.origin for spec in map(importlib.util.find_spec, TOOLS) if spec]
     tools = [f"{origin} {os.path.getmtime(origin)}" for origin in origins if origin]
-    return digest(source_digest(package / "compiler", package / "qpu"), *tools)
+    code = source_digest(package / "compiler", package / "qpu")
+    return digest(code, (package / "signature.py").read_bytes(), *tools)

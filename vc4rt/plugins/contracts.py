@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from vc4rt.qpu.signature import BinaryType, Signature
+from vc4rt.signature import BinaryType, Signature
 
 if TYPE_CHECKING:
     from vc4rt.qpu.activity import Activity

@@ -24,7 +24,7 @@ from vc4rt.plugins.contracts import (
 )
 from vc4rt.plugins.observations import CommandInfo, Deletion, LiveObject, ObjectInfo, Outcome
 from vc4rt.profiles import Profile
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 
 hookspec = pluggy.HookspecMarker("vc4rt")
 hookimpl = pluggy.HookimplMarker("vc4rt")

@@ -1,4 +1,4 @@
-"""Turns assembly text into machine code. docs/qpu.md describes the language."""
+"""Turns assembly text into machine code. docs/internals/qpu.md describes the language."""
 
 from __future__ import annotations
 

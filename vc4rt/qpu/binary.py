@@ -1,7 +1,8 @@
 """Our program binary: a checked header, a JSON description, then the byte strings it names.
 
 The description mirrors the dataclasses, field by field, with each byte string replaced by its
-length. Renaming or removing a field therefore changes the format. docs/binaries.md has the layout.
+length. Renaming or removing a field therefore changes the format.
+docs/reference/binaries.md has the layout.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from typing import Any
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu.executable import Code, Executable, Kernel, Uniform
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
-from vc4rt.qpu.signature import AddressSpace, BinaryType
+from vc4rt.signature import AddressSpace, BinaryType
 
 MAGIC = b"\x89VC4RT\r\n"
 VERSION = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from vc4rt.qpu.signature import Signature
+from vc4rt.signature import Signature
 
 
 class Uniform(StrEnum):

@@ -32,7 +32,7 @@ _Point = tuple[int, _Jumps]
 @dataclass(frozen=True, order=True)
 class Hazard:
     index: int  # of the instruction
-    rule: int  # as numbered in docs/qpu.md; 0 for an illegal instruction or a way out of the code
+    rule: int  # as in docs/internals/qpu.md; 0 for an illegal instruction or a way out of the code
     text: str
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The words of the assembly language, which docs/qpu.md describes."""
+"""The words of the assembly language, which docs/internals/qpu.md describes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The restrictions that the QPU has no interlocks for, numbered as in docs/qpu.md.
+"""The restrictions that the QPU has no interlocks for, numbered as in docs/internals/qpu.md.
 
 Some concern one instruction. The others say that an instruction *bans* certain *uses* for the next
 few instructions in execution order. Uses and bans are bit sets, so that the static checker and the

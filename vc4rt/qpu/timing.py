@@ -1,4 +1,4 @@
-"""Estimates how long a run would take on a real VideoCore IV. docs/timing.md explains the model.
+"""Estimates how long a run would take on a real VideoCore IV. See docs/internals/timing.md.
 
 Each instruction's time is split into what its QPU spends alone and what it asks of the two
 things that all QPUs queue for: the mutex and the path to memory. Times are in slots until the end.

@@ -1,6 +1,7 @@
 """Reads the binary modules of the VC4C compiler, and lays out their launches.
 
-VC4C runs one work-item on each QPU, and one work-group at a time. docs/binaries.md has the format.
+VC4C runs one work-item on each QPU, and one work-group at a time.
+docs/reference/binaries.md has the format.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu.isa import QPUS
-from vc4rt.qpu.signature import AddressSpace, Parameter, Signature
+from vc4rt.signature import AddressSpace, Parameter, Signature
 
 MAGIC = bytes.fromhex("afbeadde")
 MAX_BYTES = 64 << 20

@@ -21,7 +21,7 @@ from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import BuildRequest, CodeLaunch, ProgramInput, Span
 from vc4rt.qpu.assembler import assemble
-from vc4rt.qpu.signature import AddressSpace, BinaryType
+from vc4rt.signature import AddressSpace, BinaryType
 from vc4rt.testing.contract_rig import (
     Rig,
     expect,

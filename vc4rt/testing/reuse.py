@@ -24,7 +24,7 @@ from vc4rt.plugins.contracts import (
 )
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.profiles import Profile
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 
 
 class _LentDevice:

@@ -16,7 +16,7 @@ from vc4rt.plugins.contracts import (
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 from vc4rt.videocore.description import Chip, describe
 from vc4rt.videocore.device import VideoCoreDevice
 from vc4rt.videocore.jobs import CodeJob, KernelJob

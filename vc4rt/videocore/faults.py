@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from vc4rt.errors import Error
 from vc4rt.plugins.contracts import KernelLaunch, Span
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 from vc4rt.videocore.kernels import region_of
 from vc4rt.videocore.machine import Region
 

@@ -14,7 +14,7 @@ from vc4rt.plugins.contracts import Memory
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.executable import Executable
-from vc4rt.qpu.signature import BinaryType, Signature
+from vc4rt.signature import BinaryType, Signature
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import VideoCoreDevice, address_of
 from vc4rt.videocore.kernels import LoadedKernel, NativeKernel, Vc4cKernel

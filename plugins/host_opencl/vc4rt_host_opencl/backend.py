@@ -10,7 +10,7 @@ from vc4rt import profiles
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, Finding, KernelLaunch, ProgramInput
 from vc4rt.plugins.hookspecs import hookimpl
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 from vc4rt_host_opencl import description, driver
 from vc4rt_host_opencl.device import HostDevice, HostJob, HostMemory
 from vc4rt_host_opencl.program import HostProgram, build, open_input

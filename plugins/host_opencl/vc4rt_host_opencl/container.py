@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.qpu.signature import AddressSpace, BinaryType, Parameter, Signature
+from vc4rt.signature import AddressSpace, BinaryType, Parameter, Signature
 
 _MAGIC = b"\x89VC4RT-HOST 1\n"  # the digit is the format's version
 

@@ -17,7 +17,7 @@ from typing import Any
 from vc4rt.compiler.options import parse_options
 from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
-from vc4rt.qpu.signature import BinaryType
+from vc4rt.signature import BinaryType
 from vc4rt_host_opencl import container
 from vc4rt_host_opencl.container import Container, Unit
 from vc4rt_host_opencl.device import HostDevice

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vc4rt.errors import BuildError, ErrorCode
-from vc4rt.qpu.signature import AddressSpace, Parameter, Signature
+from vc4rt.signature import AddressSpace, Parameter, Signature
 from vc4rt_host_opencl.device import HostDevice
 from vc4rt_host_opencl.driver import cl
 

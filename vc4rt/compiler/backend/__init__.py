@@ -16,7 +16,7 @@ from vc4rt.profiles import Profile
 from vc4rt.qpu import hazards
 from vc4rt.qpu.executable import Code, Executable, Kernel
 from vc4rt.qpu.isa import LANES
-from vc4rt.qpu.signature import Signature
+from vc4rt.signature import Signature
 
 Dump = Callable[[str, str], None]  # takes the name of a stage and its listing
 

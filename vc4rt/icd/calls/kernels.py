@@ -8,7 +8,7 @@ from vc4rt.icd import pointers
 from vc4rt.icd.calls.registry import answers
 from vc4rt.icd.parameters import Query, Room
 from vc4rt.icd.state import State
-from vc4rt.qpu.signature import AddressSpace, Parameter
+from vc4rt.signature import AddressSpace, Parameter
 
 
 @answers("clCreateKernel")

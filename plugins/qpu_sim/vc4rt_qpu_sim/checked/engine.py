@@ -30,7 +30,7 @@ class CheckedEngine:
     """``seed`` picks all that the hardware leaves open.
 
     Unless ``strict``, it grants what hand-written code is known to rely on, such as the cache's
-    real capacity. docs/simulator.md has the list.
+    real capacity. docs/internals/simulator.md has the list.
     """
 
     def __init__(self, ram: Ram, seed: int = 0, strict: bool = True) -> None:

@@ -13,7 +13,7 @@ from vc4rt.compiler.backend.llvm.module import (
 )
 from vc4rt.compiler.backend.llvm.types import Type
 from vc4rt.qpu.launch import LOCAL_ALIGNMENT, align_up
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 MAX_CONSTANT_BYTES = 16 << 20
 

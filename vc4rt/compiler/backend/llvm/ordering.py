@@ -15,7 +15,7 @@ from vc4rt.compiler.backend.llvm.accesses import Access, Accesses, Roots, access
 from vc4rt.compiler.backend.llvm.flow import Flow
 from vc4rt.compiler.backend.llvm.module import Block, Instruction, Kernel, Operand
 from vc4rt.compiler.primitives import FENCES
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 _REMEMBERED = 32  # stores whose exact bytes a load is compared with
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from vc4rt.compiler.backend.llvm.accesses import Accesses
 from vc4rt.compiler.backend.llvm.module import Kernel, Operand
 from vc4rt.compiler.backend.llvm.types import Type
-from vc4rt.qpu.signature import AddressSpace, Parameter
+from vc4rt.signature import AddressSpace, Parameter
 
 _INTEGER_NAMES = {8: "char", 16: "short", 32: "int", 64: "long"}
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from vc4rt.compiler.backend.llvm.flow import Flow, Loop
 from vc4rt.compiler.backend.llvm.module import Instruction, Operand
 from vc4rt.compiler.primitives import ATOMICS
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 
 class Uniformity:

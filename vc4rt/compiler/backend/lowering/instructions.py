@@ -18,7 +18,7 @@ from vc4rt.compiler.backend.lowering.memory import Memory, Place, pack, unpack
 from vc4rt.compiler.backend.lowering.work_items import WorkItems
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.launch import PRINTF_BYTES
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 _NO_CODE = (
     *("llvm.assume", "llvm.dbg.", "llvm.donothing", "llvm.experimental.noalias."),

@@ -22,7 +22,7 @@ from vc4rt.compiler.backend.lowering.memory import Memory, Place, unpack
 from vc4rt.compiler.backend.lowering.private import PrivateMemory
 from vc4rt.compiler.backend.lowering.work_items import WorkItems
 from vc4rt.qpu.executable import Uniform
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 _ALIGNED = WORD - 3  # the bits that may be set in the address of a buffer or a segment
 

@@ -13,7 +13,7 @@ from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.launch import IDLE_LOAD_BYTES, ROW_BYTES
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 _NEUTRAL = dict.fromkeys(("add", "sub", "or", "xor", "umax"), 0)
 _NEUTRAL |= {"and": WORD, "umin": WORD, "min": SIGN - 1, "max": SIGN}

@@ -14,7 +14,7 @@ from vc4rt.compiler.backend.llvm.data import place
 from vc4rt.compiler.backend.llvm.module import Kernel, UnsupportedError
 from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable
 from vc4rt.qpu.launch import align_up
-from vc4rt.qpu.signature import AddressSpace
+from vc4rt.signature import AddressSpace
 
 MAX_PRIVATE_BYTES = 64 << 10
 UNROLLED_COPY_BYTES = 256  # a longer copy is a loop, which cannot write registers
