@@ -1,4 +1,4 @@
-"""Print the polynomials and tables of vc4rt/compiler/builtins/*.cl.
+"""Print the polynomials and tables of vc4rt/compiler/frontend/builtins/*.cl.
 
 Each polynomial minimises the largest relative error of the function that it serves (Lawson's
 iteration). Coefficients are rounded to float one at a time, and the rest refitted around them.

@@ -6,9 +6,10 @@ import random
 import llvmlite.binding as llvm
 import pytest
 
-from vc4rt.compiler import clang, primitives
-from vc4rt.compiler.builtins import source_for
-from vc4rt.compiler.builtins.symbols import demangle
+from vc4rt.compiler import primitives
+from vc4rt.compiler.frontend import clang
+from vc4rt.compiler.frontend.builtins import source_for
+from vc4rt.compiler.frontend.builtins.symbols import demangle
 
 INTEGERS = "char uchar short ushort int uint long ulong"
 NUMBERS = f"{INTEGERS} float"

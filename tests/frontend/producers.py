@@ -2,7 +2,7 @@
 
 import subprocess
 
-from vc4rt.compiler import clang
+from vc4rt.compiler.frontend import clang
 from vc4rt.profiles import DEFAULT
 
 

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from vc4rt.compiler import clang
-from vc4rt.compiler.extensions import REGISTRY, VERSIONS, device_extensions, offered
+from vc4rt.compiler.frontend import clang
+from vc4rt.compiler.frontend.extensions import REGISTRY, VERSIONS, device_extensions, offered
 from vc4rt.profiles import DEFAULT, VC4CL
 
 

@@ -8,7 +8,8 @@ import pytest
 import vc4rt
 from benchmarks.workloads import cases
 from tests.frontend.producers import PRODUCERS, produce
-from vc4rt.compiler import backend, frontend, optimise
+from vc4rt.compiler import backend, frontend
+from vc4rt.compiler.frontend import passes
 from vc4rt.profiles import DEFAULT
 from vc4rt.qpu import binary
 
@@ -73,7 +74,7 @@ async def test_a_tour_of_the_language_agrees_with_its_source(form, level, requir
 
 async def test_the_passes_for_huge_kernels_agree_with_the_full_optimiser(monkeypatch, capfd):
     full = frontend.source_to_ir(TOUR)
-    monkeypatch.setattr(optimise, "_MOST_BLOCKS", 0)
+    monkeypatch.setattr(passes, "_MOST_BLOCKS", 0)
     tidied = frontend.source_to_ir(TOUR)
     assert tidied != full
     data = binary.dump(backend.compile_module(tidied, DEFAULT))

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from vc4rt.compiler.frontend import source_to_ir
-from vc4rt.compiler.listing import Listing
+from vc4rt.compiler.llvm.listing import Listing
 from vc4rt.compiler.primitives import is_primitive
 from vc4rt.errors import BuildError
 from vc4rt.profiles import DEFAULT, VC4CL

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vc4rt.compiler.frontend import source_to_ir
-from vc4rt.compiler.options import MAX_OPTION_BYTES, parse_options
+from vc4rt.compiler.frontend.options import MAX_OPTION_BYTES, parse_options
 from vc4rt.errors import BuildError, ErrorCode
 
 STANDARD = """-D A -DB=2 -I . -cl-single-precision-constant -cl-denorms-are-zero -cl-opt-disable

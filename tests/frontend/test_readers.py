@@ -10,8 +10,8 @@ import pytest
 
 from tests.frontend.producers import produce
 from vc4rt import compiler
-from vc4rt.compiler import spirv
 from vc4rt.compiler.diagnostics import MalformedError, ProgramError
+from vc4rt.compiler.frontend import spirv
 from vc4rt.compiler.job import Language, language_of
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput

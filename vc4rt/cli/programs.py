@@ -10,8 +10,8 @@ from pathlib import Path
 
 from vc4rt import compiler, profiles
 from vc4rt.cli.terminal import CommandError, add_limits_option, progress
+from vc4rt.compiler.frontend.options import Step
 from vc4rt.compiler.job import Language, language_of
-from vc4rt.compiler.options import Step
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.qpu import binary, vc4c
 from vc4rt.signature import Signature

@@ -66,7 +66,7 @@ def _serve(scratch: str) -> bool:
 
 
 def _work(job: BinaryIO, scratch: str, answered: threading.Event) -> None:
-    from vc4rt.compiler.frontend import run
+    from vc4rt.compiler.pipeline import run
     from vc4rt.errors import BuildError, Error
 
     answer: object

@@ -9,9 +9,9 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from vc4rt.compiler import store
-from vc4rt.compiler.job import Job, Language, Unit, language_of
-from vc4rt.compiler.options import parse_options
+from vc4rt.compiler import build_cache
+from vc4rt.compiler.frontend.options import parse_options
+from vc4rt.compiler.job import Input, Job, Language, language_of
 from vc4rt.compiler.process import CrashError, run_in_child
 from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.profiles import Profile
@@ -39,7 +39,7 @@ class Output:
 
 @functools.cache
 def available() -> bool:
-    return all(importlib.util.find_spec(name) for name in store.TOOLS)
+    return all(importlib.util.find_spec(name) for name in build_cache.TOOLS)
 
 
 def build(request: BuildRequest, profile: Profile) -> Output:
@@ -57,9 +57,9 @@ def build(request: BuildRequest, profile: Profile) -> Output:
         _FAILURE[request.step], *(each.data for each in request.inputs), *request.headers.values()
     )
     linkable = request.step == "compile" or options.create_library
-    units = tuple(map(_unit, request.inputs))
+    inputs = tuple(map(_input, request.inputs))
     job = Job(
-        "bitcode" if linkable else "executable", units, options, dict(request.headers), profile
+        "bitcode" if linkable else "executable", inputs, options, dict(request.headers), profile
     )
     try:
         return _output(job, request.cancelled)
@@ -92,28 +92,28 @@ def _check_size(code: ErrorCode, *parts: bytes) -> None:
         raise BuildError(code, f"the program has {size:,} bytes, and the limit is {limit} MiB")
 
 
-def _unit(program: ProgramInput) -> Unit:
+def _input(program: ProgramInput) -> Input:
     if program.form == "binary" and binary.is_binary(program.data):
         loaded = binary.load(program.data)
         if isinstance(loaded, Executable):
             raise Error(ErrorCode.INVALID_OPERATION, "an executable cannot be compiled or linked")
-        return Unit(Language.BITCODE, loaded.payload, program.name)
+        return Input(Language.BITCODE, loaded.payload, program.name)
     language = language_of(program.data)
     if language is Language.OPENCL_C and program.form != "source":
         known = "SPIR-V nor LLVM IR" if program.form == "il" else "a vc4rt, VC4C nor SPIR binary"
         raise BuildError(_invalid(program), f"the program is neither {known}")
-    return Unit(language, program.data, program.name)
+    return Input(language, program.data, program.name)
 
 
 def _read(program: ProgramInput) -> None:
     """Raise if the program is damaged. What the device lacks is left for the build to report."""
-    unit = _unit(program)
-    if unit.language is Language.OPENCL_C or not available():
+    given = _input(program)
+    if given.language is Language.OPENCL_C or not available():
         return
     try:
-        _output(Job("read", (unit,)), threading.Event())
+        _output(Job("read", (given,)), threading.Event())
     except CrashError as error:
-        message = f"the program is not valid {unit.language}: LLVM could not read it"
+        message = f"the program is not valid {given.language}: LLVM could not read it"
         raise BuildError(_invalid(program), message, error.log) from None
     except BuildError as error:
         if error.code == ErrorCode.INVALID_BINARY:
@@ -121,8 +121,8 @@ def _read(program: ProgramInput) -> None:
 
 
 def _output(job: Job, cancelled: threading.Event) -> Output:
-    key = store.key(job)
-    if stored := store.load(key):
+    key = build_cache.key(job)
+    if stored := build_cache.load(key):
         return Output(*stored)
     started = time.time()
     result = run_in_child(job, cancelled)
@@ -131,5 +131,5 @@ def _output(job: Job, cancelled: threading.Event) -> Output:
     else:
         kind = BinaryType.LIBRARY if job.options.create_library else BinaryType.COMPILED_OBJECT
         data = binary.dump(binary.Bitcode(kind, result.product))
-    store.save(key, job, result, data, started)
+    build_cache.save(key, job, result, data, started)
     return Output(data, result.log)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from vc4rt.compiler.options import Options
+from vc4rt.compiler.frontend.options import Options
 from vc4rt.profiles import DEFAULT, Profile
 from vc4rt.qpu.executable import Executable
 
@@ -34,7 +34,7 @@ def language_of(data: bytes) -> Language:
 
 
 @dataclass(frozen=True)
-class Unit:
+class Input:
     language: Language
     data: bytes
     name: str
@@ -42,8 +42,8 @@ class Unit:
 
 @dataclass(frozen=True)
 class Job:
-    goal: Literal["read", "bitcode", "executable"]  # "read" only checks that the units are sound
-    units: tuple[Unit, ...]
+    goal: Literal["read", "bitcode", "executable"]  # "read" only checks that the inputs are sound
+    inputs: tuple[Input, ...]
     options: Options = field(default_factory=Options)
     headers: Mapping[str, bytes] = field(default_factory=dict)
     profile: Profile = DEFAULT

@@ -123,7 +123,7 @@ def _run(job: Job, scratch: Path, cancelled: threading.Event) -> Result:
         child = _Child(scratch)
         if not child.answers(scratch, cancelled):
             raise _crash(scratch, child.process.returncode)
-    if all(unit.language is Language.OPENCL_C for unit in job.units):
+    if all(given.language is Language.OPENCL_C for given in job.inputs):
         _idle.append(child)
     else:
         child.stop()  # damaged IR can leave LLVM's memory damaged too

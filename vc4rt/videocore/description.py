@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import metadata
 
 from vc4rt import compiler
-from vc4rt.compiler.extensions import device_extensions
+from vc4rt.compiler.frontend.extensions import device_extensions
 from vc4rt.profiles import Profile
 from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import PRINTF_BYTES

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from vc4rt.compiler.extensions import REGISTRY
+from vc4rt.compiler.frontend.extensions import REGISTRY
 from vc4rt_host_opencl.driver import cl
 
 _CORE_QUERIES = range(0x1000, 0x104A)  # of OpenCL 1.2

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from vc4rt.compiler.options import parse_options
+from vc4rt.compiler.frontend.options import parse_options
 from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.signature import BinaryType

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from vc4rt.compiler.backend import ir, optimize, pressure
+from vc4rt.compiler.backend.analysis import signature
+from vc4rt.compiler.backend.analysis.data import ConstantData
 from vc4rt.compiler.backend.codegen.kernel import generate
 from vc4rt.compiler.backend.codegen.select import Selector
-from vc4rt.compiler.backend.llvm import module as llvm
-from vc4rt.compiler.backend.llvm import parser, signature
-from vc4rt.compiler.backend.llvm.data import ConstantData
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering, Lowered
+from vc4rt.compiler.llvm import module as llvm
+from vc4rt.compiler.llvm import parser
 from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.profiles import Profile
 from vc4rt.qpu import hazards

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from vc4rt.compiler.backend.builder import Builder
 from vc4rt.compiler.backend.ir import SIGN, Value
-from vc4rt.compiler.backend.llvm.module import Instruction, UnsupportedError
-from vc4rt.compiler.backend.llvm.types import Type
 from vc4rt.compiler.backend.lowering import floats, integers
 from vc4rt.compiler.backend.lowering.integers import Limbs
+from vc4rt.compiler.llvm.module import Instruction, UnsupportedError
+from vc4rt.compiler.llvm.types import Type
 
 _SHIFTS = {"shl": "shl", "lshr": "shr", "ashr": "asr"}
 _WRAPPING = {"add": integers.add, "sub": integers.subtract, "mul": integers.multiply}

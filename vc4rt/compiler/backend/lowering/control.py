@@ -12,16 +12,16 @@ from contextlib import ExitStack
 from functools import reduce
 from typing import Literal
 
+from vc4rt.compiler.backend.analysis.accesses import accesses_of
+from vc4rt.compiler.backend.analysis.uniformity import Uniformity
 from vc4rt.compiler.backend.ir import Value
-from vc4rt.compiler.backend.llvm.accesses import accesses_of
-from vc4rt.compiler.backend.llvm.flow import Flow, Loop, Node
-from vc4rt.compiler.backend.llvm.module import Block, Instruction, UnsupportedError
-from vc4rt.compiler.backend.llvm.types import Type
-from vc4rt.compiler.backend.llvm.uniformity import Uniformity
 from vc4rt.compiler.backend.lowering import integers
 from vc4rt.compiler.backend.lowering.instructions import Instructions
 from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable, waiting
+from vc4rt.compiler.llvm.flow import Flow, Loop, Node
+from vc4rt.compiler.llvm.module import Block, Instruction, UnsupportedError
+from vc4rt.compiler.llvm.types import Type
 
 _WORTH_SKIPPING = 16  # LLVM instructions; a skip costs about five of the QPU's
 

@@ -9,13 +9,13 @@ from functools import reduce
 from vc4rt.compiler import primitives
 from vc4rt.compiler.backend.builder import signed, split_offset
 from vc4rt.compiler.backend.ir import Value
-from vc4rt.compiler.backend.llvm.module import Instruction, Operand, UnsupportedError
-from vc4rt.compiler.backend.llvm.types import Type
 from vc4rt.compiler.backend.lowering import arithmetic, integers
 from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.memory import Memory, Place, pack, unpack
 from vc4rt.compiler.backend.lowering.work_items import WorkItems
+from vc4rt.compiler.llvm.module import Instruction, Operand, UnsupportedError
+from vc4rt.compiler.llvm.types import Type
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.launch import PRINTF_BYTES
 from vc4rt.signature import AddressSpace

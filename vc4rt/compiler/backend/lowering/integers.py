@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from vc4rt.compiler.backend.builder import Builder, Source
 from vc4rt.compiler.backend.ir import SIGN, WORD, Value
-from vc4rt.compiler.backend.llvm.module import UnsupportedError
+from vc4rt.compiler.llvm.module import UnsupportedError
 
 Limbs = list[Value]
 

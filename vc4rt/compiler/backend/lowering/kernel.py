@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from vc4rt.compiler.backend.analysis import signature
+from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of
+from vc4rt.compiler.backend.analysis.data import ConstantData, place_locals
+from vc4rt.compiler.backend.analysis.ordering import Ordering
+from vc4rt.compiler.backend.analysis.uniformity import Uniformity
 from vc4rt.compiler.backend.builder import Builder
 from vc4rt.compiler.backend.ir import WORD, Node, Value
-from vc4rt.compiler.backend.llvm import signature
-from vc4rt.compiler.backend.llvm.accesses import Accesses, accesses_of
-from vc4rt.compiler.backend.llvm.data import ConstantData, place_locals
-from vc4rt.compiler.backend.llvm.flow import Flow, Loop
-from vc4rt.compiler.backend.llvm.module import Instruction, Kernel, Module, Operand
-from vc4rt.compiler.backend.llvm.ordering import Ordering
-from vc4rt.compiler.backend.llvm.uniformity import Uniformity
 from vc4rt.compiler.backend.lowering.control import ControlFlow
 from vc4rt.compiler.backend.lowering.instructions import Instructions
 from vc4rt.compiler.backend.lowering.integers import Limbs
@@ -21,6 +19,8 @@ from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable
 from vc4rt.compiler.backend.lowering.memory import Memory, Place, unpack
 from vc4rt.compiler.backend.lowering.private import PrivateMemory
 from vc4rt.compiler.backend.lowering.work_items import WorkItems
+from vc4rt.compiler.llvm.flow import Flow, Loop
+from vc4rt.compiler.llvm.module import Instruction, Kernel, Module, Operand
 from vc4rt.qpu.executable import Uniform
 from vc4rt.signature import AddressSpace
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from vc4rt.compiler.backend.builder import Builder, split_offset
 from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Loop, Transfer, Value
-from vc4rt.compiler.backend.llvm.types import Type
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
+from vc4rt.compiler.llvm.types import Type
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.launch import IDLE_LOAD_BYTES, ROW_BYTES
 from vc4rt.signature import AddressSpace

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from vc4rt.compiler.backend.analysis.accesses import Access, Accesses
+from vc4rt.compiler.backend.analysis.data import place
 from vc4rt.compiler.backend.ir import IDLE, Transfer, Value
-from vc4rt.compiler.backend.llvm.accesses import Access, Accesses
-from vc4rt.compiler.backend.llvm.data import place
-from vc4rt.compiler.backend.llvm.module import Kernel, UnsupportedError
 from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable
+from vc4rt.compiler.llvm.module import Kernel, UnsupportedError
 from vc4rt.qpu.launch import align_up
 from vc4rt.signature import AddressSpace
 

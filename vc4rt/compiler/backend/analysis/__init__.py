@@ -1,0 +1,1 @@
+"""What can be learnt from a kernel's LLVM IR before it is lowered."""

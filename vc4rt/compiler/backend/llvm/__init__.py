@@ -1,1 +1,0 @@
-"""LLVM IR as the back end reads it: types, text, and what can be learnt before lowering."""

@@ -1,0 +1,1 @@
+"""The one model of LLVM IR, which the front end edits and the back end reads."""

@@ -1,0 +1,41 @@
+"""A job from end to end, in the compiler's process: the front end, then the back end."""
+
+from __future__ import annotations
+
+import llvmlite.binding as llvm
+
+from vc4rt.compiler.frontend import clang, program
+from vc4rt.compiler.job import Job, Language, Result
+from vc4rt.errors import BuildError
+from vc4rt.qpu.executable import Executable
+
+
+def run(job: Job) -> Result:
+    modules, log, included = [], "", set[str]()
+    try:
+        for given in job.inputs:
+            if given.language is Language.OPENCL_C:
+                compiled = clang.compile_program(
+                    given.data, given.name, job.options, job.headers, job.profile
+                )
+                log += compiled.log
+                included |= compiled.included
+                modules.append(program.load(compiled.bitcode))
+            else:
+                modules.append(program.read_foreign(given))
+        return Result(_make(job, program.link(modules)), log, tuple(sorted(included)))
+    except BuildError as error:
+        error.log = log + error.log
+        raise
+
+
+def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
+    if job.goal == "read":
+        return b""
+    if job.goal == "bitcode":
+        program.checked_listing(module, job.profile)
+        return bytes(module.as_bitcode())
+    ir = program.lower(module, job.profile, job.reduce_strength)
+    from vc4rt.compiler.backend import compile_module  # only now, so that errors come sooner
+
+    return compile_module(ir, job.profile)
