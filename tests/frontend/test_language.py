@@ -5,7 +5,7 @@ import re
 import pytest
 
 from vc4rt.compiler.frontend import source_to_ir
-from vc4rt.compiler.llvm.listing import Listing
+from vc4rt.compiler.llvm.parser import parse
 from vc4rt.compiler.primitives import is_primitive
 from vc4rt.errors import BuildError
 from vc4rt.profiles import DEFAULT, VC4CL
@@ -104,11 +104,12 @@ def test_only_kernels_and_primitives_are_left(options):
         inline float thrice(float a) { return 3 * a; }
         kernel void inner(global float *x) { x[get_global_id(0)] = twice(thrice(sqrt(x[0]))); }
     """
-    listing = Listing(source_to_ir(kernel("inner(x);", before), options))
-    assert list(listing.functions) == ["inner", "k"]
-    calls = listing.functions["k"].calls
-    assert all(is_primitive(callee) for callee, _ in calls)
-    assert {listing.position(line).split(":")[1] for _, line in calls} == {"4"}
+    ir = source_to_ir(kernel("inner(x);", before), options)
+    kernels = parse(ir).kernels
+    assert [each.name for each in kernels] == ["inner", "k"] and ir.count("\ndefine ") == 2
+    calls = [made for made in kernels[1].instructions() if made.opcode == "call"]
+    assert all(is_primitive(call.symbol) for call in calls)
+    assert {call.location.in_program.line for call in calls} == {4}
 
 
 def test_loops_over_small_arrays_unroll_and_the_loop_around_them_stays():

@@ -94,8 +94,10 @@ def compile_program(
 
 
 def compile_library(source: str) -> bytes:
-    """Compile built-in functions. They have no line table, so they take their callers' lines."""
-    return _run([*command(DEFAULT), *_BITCODE, "-w", "-"], source.encode())[0]
+    return _run(
+        [*command(DEFAULT), *_BITCODE, *_LINES, "-fdollars-in-identifiers", "-w", "-"],
+        source.encode(),
+    )[0]
 
 
 def _write_headers(directory: Path, headers: Mapping[str, bytes]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from vc4rt.compiler.llvm.types import VOID, Type
+from vc4rt.qpu.location import Location
 
 
 class UnsupportedError(Exception):
@@ -44,7 +45,11 @@ class Instruction:
     alignments: list[int] = field(default_factory=list)  # of the access, or of each argument
     indices: list[int] = field(default_factory=list)  # into an aggregate; a switch's cases
     blocks: list[str] = field(default_factory=list)  # targets; a phi's predecessors
-    line: int = 0
+    location: Location | None = None
+
+    @property
+    def line(self) -> int:
+        return self.location.in_program.line if self.location else 0
 
     def names(self) -> Iterator[str]:
         """The values and variables that this uses."""

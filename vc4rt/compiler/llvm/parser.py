@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from vc4rt.compiler.llvm.listing import unescape
+from vc4rt.compiler.llvm.locations import Locations
 from vc4rt.compiler.llvm.module import (
     Argument,
     Block,
@@ -44,7 +45,7 @@ CASTS = frozenset(
 
 
 def source_file(text: str) -> str:
-    file = re.search(r'!DIFile\(filename: "([^"]*)"', text)
+    file = re.search(r'!DIFile\(filename: "(?!<)([^"]*)"', text)
     return unescape(file[1]).decode(errors="replace") if file else "program"
 
 
@@ -57,6 +58,8 @@ def parse(text: str) -> Module:
     def reader(line: str) -> _Reader:
         return _Reader(line, definitions, named_types)
 
+    locations = Locations(definitions)
+
     lines = iter(text.split("\n"))
     for line in lines:
         if line.startswith("@") and not line.startswith("@llvm."):
@@ -64,11 +67,13 @@ def parse(text: str) -> Module:
             module.variables[name] = variable
         elif re.match(r"define [^@]*\bspir_kernel ", line):
             module.kernels.append(reader(line).kernel_header())
-            _read_body(module.kernels[-1], lines, reader)
+            _read_body(module.kernels[-1], lines, reader, locations)
     return module
 
 
-def _read_body(kernel: Kernel, lines: Iterator[str], reader: Callable[[str], _Reader]) -> None:
+def _read_body(
+    kernel: Kernel, lines: Iterator[str], reader: Callable[[str], _Reader], locations: Locations
+) -> None:
     # An entry block with no label takes the first free number.
     block = Block(f"%{sum(argument.name[1:].isdigit() for argument in kernel.arguments)}")
     for line in iter(lines.__next__, "}"):
@@ -79,7 +84,7 @@ def _read_body(kernel: Kernel, lines: Iterator[str], reader: Callable[[str], _Re
                 while not (case := next(lines)).startswith("  ]"):
                     line += case
                 line += case
-            instruction = reader(line).instruction()
+            instruction = reader(line).instruction(locations)
             (block.phis if instruction.opcode == "phi" else block.body).append(instruction)
             kernel.blocks[block.name] = block
 
@@ -267,9 +272,9 @@ class _Reader:
             self._skip_brackets()
         return Argument(self._take(), type_, by_value, restrict)
 
-    def instruction(self) -> Instruction:
-        location = re.search(r"\bline: (\d+)", self._definitions.get(self._after("!dbg") or "", ""))
-        made = Instruction("", line=int(location[1]) if location else 0)
+    def instruction(self, locations: Locations) -> Instruction:
+        node = self._after("!dbg")
+        made = Instruction("", location=locations[node] if node else None)
         if self._next.startswith("%"):
             made.name, _ = self._take(), self._take()
         words = self._words()
