@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+os.environ["VC4RT_VERIFY"] = "1"  # the compiler, whose process inherits this, checks every pass
+
 
 @pytest.fixture(scope="session")
 def require():

@@ -31,7 +31,7 @@ def split(data):
     return data[24 : 24 + size], data[24 + size :]
 
 
-def join(description, strings, version=1):
+def join(description, strings, version=binary.VERSION):
     body = struct.pack("<II", len(description), len(strings)) + description + strings
     return binary.MAGIC + struct.pack("<II", version, zlib.crc32(body)) + body
 
@@ -56,7 +56,7 @@ def test_every_truncation_and_every_damaged_byte_is_noticed():
 
 
 def test_a_later_version_is_named():
-    refused(join(*split(binary.dump(RICH)), version=2), "format version 2")
+    refused(join(*split(binary.dump(RICH)), version=3), "format version 3")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from vc4rt.cli.terminal import CommandError
 from vc4rt.plugins.contracts import Counters
 from vc4rt.qpu import binary
+from vc4rt.qpu.costs import Cost, by_line_and_cause
 from vc4rt.qpu.executable import Executable
+from vc4rt.qpu.source_map import SourceMap
 
 _SCATTER_HINT = (
     "* This store scatters: each item takes a transfer row of its own. It is far cheaper when\n"
@@ -22,25 +24,34 @@ def summary(counters: Counters, seconds: float) -> str:
     return f"{count}in {seconds * 1e3:,.3f} ms{on_a_pi}"
 
 
-def by_line(counters: Counters, program: bytes, source: Sequence[str]) -> Iterator[str]:
-    """Yield a table with the dearest line first. ``source`` may be empty."""
+def by_line(counters: Counters, program: bytes, file: str, source: Sequence[str]) -> Iterator[str]:
+    """Yield a table with the most expensive line first. ``source`` may be empty."""
     estimate = counters.estimate
     if estimate is None:
         raise CommandError("--profile needs the simulator's counts; add --backend qpu_sim")
-    costs = estimate.by_line(_lines(program, estimate.code))
-    yield f"{'share':>6} {'est. ms':>10} {'instructions':>14} {'line':>6}"
-    for line, seconds, instructions, scatters in costs:
-        text = "".join(source[line - 1 : line]).strip() if line else "(no source line)"
-        figures = f"{seconds / estimate.seconds:6.1%} {seconds * 1e3:10.3f} {instructions:14,}"
-        yield f"{figures} {line or '':6}{'*' if scatters else ' '} {text}".rstrip()
+    costs = by_line_and_cause(estimate, _source_map(program, estimate.code))
+    yield f"{'share':>6} {'est. ms':>10} {'instructions':>14}  {'cause':17} {'line':>6}"
+    for cost in costs:
+        share, milliseconds = cost.seconds / estimate.seconds, cost.seconds * 1e3
+        figures = f"{share:6.1%} {milliseconds:10.3f} {cost.instructions:14,.0f}  {cost.cause:17}"
+        mark = "*" if cost.scatters else " "
+        yield f"{figures} {cost.line or '':6}{mark} {_text(cost, file, source)}".rstrip()
     if any(cost.scatters for cost in costs):
         yield _SCATTER_HINT
 
 
-def _lines(program: bytes, instructions: bytes) -> tuple[int, ...]:
+def _text(cost: Cost, file: str, source: Sequence[str]) -> str:
+    if not cost.line:
+        return "" if cost.cause else "(no source line)"
+    if source and cost.file == file:
+        return "".join(source[cost.line - 1 : cost.line]).strip()
+    return cost.file and f"(in {cost.file})"
+
+
+def _source_map(program: bytes, instructions: bytes) -> SourceMap:
     executable = binary.load(program) if binary.is_binary(program) else None
     for kernel in executable.kernels if isinstance(executable, Executable) else ():
         for code in filter(None, (kernel.code, kernel.aliased_code)):
             if code.instructions == instructions:
-                return code.lines
-    return ()
+                return SourceMap.of(code)
+    return SourceMap(())

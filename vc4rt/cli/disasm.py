@@ -12,6 +12,8 @@ from vc4rt.cli.terminal import CommandError
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.disassembler import disassemble
 from vc4rt.qpu.executable import Code, Executable
+from vc4rt.qpu.origins import Origin
+from vc4rt.qpu.source_map import SourceMap
 from vc4rt.signature import Signature
 
 
@@ -57,6 +59,11 @@ def _listings(data: bytes) -> Iterator[tuple[Signature, str]]:
 
 def _listing(code: Code) -> str:
     uniforms = " ".join(f"{kind}[{index}]" for kind, index in code.uniforms)
-    changes = itertools.pairwise((0, *code.lines))
-    comments = [f"line {line}" if line not in (0, before) else "" for before, line in changes]
+    changes = itertools.pairwise(["", *map(_describe, SourceMap.of(code).origins)])
+    comments = [text if text != before else "" for before, text in changes]
     return f"# uniforms: {uniforms}\n{disassemble(code.instructions, comments)}"
+
+
+def _describe(origin: Origin) -> str:
+    line = origin.location.in_program.line if origin.location else 0
+    return ", ".join(filter(None, (f"line {line}" if line else "", origin.cause)))

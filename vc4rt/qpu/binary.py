@@ -25,7 +25,7 @@ from vc4rt.qpu.isa import INSTRUCTION_BYTES
 from vc4rt.signature import AddressSpace, BinaryType
 
 MAGIC = b"\x89VC4RT\r\n"
-VERSION = 1
+VERSION = 2  # it only adds fields to version 1, and they have defaults
 MAX_BYTES = 128 << 20
 MAX_DESCRIPTION_BYTES = 8 << 20
 MAX_UNIFORMS = 1 << 16
@@ -101,7 +101,7 @@ def _open(data: bytes) -> tuple[Any, io.BytesIO]:
     _require(len(data) >= start, "it is truncated")
     _require(len(data) <= MAX_BYTES, f"it is larger than {MAX_BYTES:,} bytes")
     _, version, checksum = _PREFIX.unpack_from(data)
-    _require(version == VERSION, f"it has format version {version}, and we read {VERSION}")
+    _require(0 < version <= VERSION, f"it has format version {version}; we read up to {VERSION}")
     described, stored = _SIZES.unpack_from(data, _PREFIX.size)
     size = start + described + stored
     _require(len(data) == size, f"it has {len(data):,} bytes, and its header says {size:,}")

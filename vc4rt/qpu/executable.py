@@ -37,14 +37,18 @@ class Uniform(StrEnum):
     STREAM = "stream"  # address of this stream's first word
 
 
+UniformKey = tuple[Uniform, int]  # with a dimension or an index, or else 0
+
+
 @dataclass(frozen=True)
 class Code:
     """Position-independent machine code for one kernel, entered at its first instruction."""
 
     instructions: bytes
-    uniforms: tuple[tuple[Uniform, int], ...]
+    uniforms: tuple[UniformKey, ...]
     frame_bytes: int  # of private memory, spills and saved registers, for 16 work-items
-    lines: tuple[int, ...] = ()  # the source line of each instruction, 0 where there is none
+    lines: tuple[int, ...] = ()  # format 1 only: the source line of each instruction, or 0
+    source_map: bytes = b""  # packed: see `vc4rt.qpu.source_map`
 
 
 @dataclass(frozen=True)

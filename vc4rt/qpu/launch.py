@@ -15,6 +15,8 @@ STAGING_ROWS = 16
 # A stream's address is also where idle lanes load from, at up to this distance.
 IDLE_LOAD_BYTES = 256
 LOCAL_ALIGNMENT = 64
+# Holds a call's return address. A branch reads file A, and an odd address would set the flags.
+LINK_REGISTER = 30
 _LONG16_BYTES = 128
 
 Sizes = tuple[int, int, int]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from vc4rt.errors import Error
 from vc4rt.plugins.contracts import KernelLaunch, Span
+from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES
+from vc4rt.qpu.source_map import SourceMap
 from vc4rt.signature import AddressSpace
-from vc4rt.videocore.kernels import region_of
+from vc4rt.videocore.kernels import Plan, region_of
 from vc4rt.videocore.machine import Region
 
 _NULL = Region(0, 0, True)
@@ -18,12 +18,12 @@ class AddressError(Error):
 
     address: int
     instruction: int
+    link: int  # what the QPU's link register held
 
 
-def explain(error: AddressError, launch: KernelLaunch, lines: Sequence[int]) -> str:
+def explain(error: AddressError, launch: KernelLaunch, plan: Plan) -> str:
     """Add the source line and the nearest argument, as far as they are known."""
-    line = lines[error.instruction] if error.instruction < len(lines) else 0
-    message = f"line {line}: {error.message}" if line else error.message
+    message = _place(error, plan) + error.message
     parameters = launch.program.kernels[launch.kernel].parameters
     pointers = {
         parameter.name or str(index): region_of(value, True) if isinstance(value, Span) else _NULL
@@ -38,6 +38,20 @@ def explain(error: AddressError, launch: KernelLaunch, lines: Sequence[int]) -> 
         return f"{message}; the nearest argument, {name}, is null"
     byte = error.address - start
     return f"{message}; that is byte {byte:,} of the nearest argument, {name}, which has {size:,}"
+
+
+def _place(error: AddressError, plan: Plan) -> str:
+    """Name the line and each call that led to it, with the file if it is not the kernel's."""
+    if plan.compiled is None:
+        return ""
+    call = (error.link - plan.code_address) // INSTRUCTION_BYTES - 1 - DELAY_SLOTS
+    location = SourceMap.of(plan.compiled).origin(error.instruction, call).location
+    places = [place for place in location.chain() if place.line] if location else []
+    names = [
+        f"line {place.line}" + (f" of {place.file}" if place.file != places[-1].file else "")
+        for place in places
+    ]
+    return f"{', called from '.join(names)}: " if names else ""
 
 
 def _distance(address: int, region: Region) -> int:

@@ -121,7 +121,7 @@ class KernelJob(_Job):
 
     def _explain(self, error: Error) -> str:
         if isinstance(error, faults.AddressError):
-            return faults.explain(error, self._launch, self._call.plan.lines)
+            return faults.explain(error, self._launch, self._call.plan)
         return error.message
 
     def _set_up(self) -> Memory:

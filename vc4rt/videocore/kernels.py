@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from vc4rt.plugins.contracts import KernelLaunch, Span
 from vc4rt.qpu import launch as native
 from vc4rt.qpu import vc4c
-from vc4rt.qpu.executable import Kernel
+from vc4rt.qpu.executable import Code, Kernel
 from vc4rt.videocore.device import address_of
 from vc4rt.videocore.machine import Region
 from vc4rt.videocore.uniforms import Layout, UniformTable
@@ -32,7 +32,7 @@ class Plan:
     data: bytes = b""  # constant data, already at data_address
     data_address: int = 0
     most_units: int = (1 << 31) - 1  # in one dispatch
-    lines: tuple[int, ...] = ()  # of the source, by instruction
+    compiled: Code | None = None  # if our compiler made it
     _table: UniformTable | None = None
     _table_key: object = None
 
@@ -106,7 +106,7 @@ class NativeKernel:
             prints=kernel.uses_printf,
             data=self._data,
             data_address=self._data_address,
-            lines=code.lines,
+            compiled=code,
         )
 
 

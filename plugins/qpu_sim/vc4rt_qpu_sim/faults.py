@@ -13,12 +13,12 @@ def fault(qpu: int, index: int, cause: str) -> Error:
     return Error(ErrorCode.OUT_OF_RESOURCES, f"{cause}, on QPU {qpu} at instruction {index}")
 
 
-def bad_address(qpu: int, index: int, access: str, address: int) -> Error:
+def bad_address(qpu: int, index: int, access: str, address: int, link: int) -> Error:
     """``access`` is "TMU load", "DMA load", "DMA store" or "uniform read"."""
     allowed = "writable buffers" if access == "DMA store" else "buffers"
     cause = f"{access} at address {address:#010x} is outside the launch's {allowed}"
     error = AddressError(*fault(qpu, index, cause).args)
-    error.address, error.instruction = address, index
+    error.address, error.instruction, error.link = address, index, link
     return error
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from vc4rt.compiler.backend import ir, optimize, pressure
+from vc4rt.compiler.backend import optimize, pressure
 from vc4rt.compiler.backend.analysis import signature
 from vc4rt.compiler.backend.analysis.data import ConstantData
 from vc4rt.compiler.backend.codegen.kernel import generate
 from vc4rt.compiler.backend.codegen.select import Selector
+from vc4rt.compiler.backend.inspector import Dump, Inspector
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering, Lowered
 from vc4rt.compiler.llvm import module as llvm
 from vc4rt.compiler.llvm import parser
@@ -18,8 +17,6 @@ from vc4rt.qpu import hazards
 from vc4rt.qpu.executable import Code, Executable, Kernel
 from vc4rt.qpu.isa import LANES
 from vc4rt.signature import Signature
-
-Dump = Callable[[str, str], None]  # takes the name of a stage and its listing
 
 _PASSES = (
     optimize.remove_dead_code,
@@ -83,17 +80,13 @@ def _kernel(
 
 def _code(lowered: Lowered, dump: Dump | None) -> tuple[Code, bool]:
     """Return the code, and whether it can work with local memory in the VPM."""
+    inspect = Inspector(dump)
+    inspect.body("lower", lowered.body)
     for run in _PASSES:
         run(lowered.body)
-        if dump:
-            ir.verify(lowered.body)
-            dump(run.__name__, ir.dump(lowered.body))
+        inspect.body(run.__name__, lowered.body)
     selected = Selector(lowered.body)
-    code = generate(
-        selected,
-        lowered.private_bytes,
-        lambda name, ops: dump(name, "\n".join(map(str, ops))) if dump else None,
-    )
+    code = generate(selected, lowered.private_bytes, inspect)
     if found := hazards.check(code.instructions):
         message = f"internal error: the compiler made code with a hazard: {found[0]}"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)

@@ -3,55 +3,36 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
+from vc4rt.compiler.backend import known_bits
+from vc4rt.compiler.backend.attribution import Attribution
 from vc4rt.compiler.backend.ir import (
     COMPARISONS,
+    FOLD,
     SIGN,
     WORD,
+    Attribute,
     Batches,
     Guard,
     Loop,
-    Merge,
     Node,
+    Phi,
     Value,
+    signed,
 )
 from vc4rt.qpu.executable import Uniform
 
 Source = Value | int | float  # a number stands for the constant with its bits
 
 
-def signed(bits: int) -> int:
-    return bits - (bits & SIGN) * 2
-
-
-_FOLD: dict[str, Callable[..., int]] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "and": lambda a, b: a & b,
-    "or": lambda a, b: a | b,
-    "xor": lambda a, b: a ^ b,
-    "not": lambda a: ~a,
-    "shl": lambda a, b: a << b % 32,
-    "shr": lambda a, b: a >> b % 32,
-    "asr": lambda a, b: signed(a) >> b % 32,
-    "ror": lambda a, b: (a << 32 | a) >> b % 32,
-    "min": lambda a, b: min(a, b, key=signed),
-    "max": lambda a, b: max(a, b, key=signed),
-    "clz": lambda a: 32 - a.bit_length(),
-    "mul24": lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFFFF),
-    "eq": lambda a, b: a == b,
-    "gt": lambda a, b: signed(a) > signed(b),
-    "ltu": lambda a, b: a < b,
-}
 _COMMUTATIVE = frozenset({"add", "and", "or", "xor", "min", "max", "mul24", "eq", "fmul"})
 
 
-class Builder:
+class Builder(Attribution):
     def __init__(self) -> None:
         self.body: list[Node] = []
-        self.line = 0
         self.undef = Value("undef")
         self._leaves: dict[Hashable, Value] = {}
         self._made: dict[Hashable, Value] = {}  # the pure values in scope, oldest first
@@ -62,21 +43,21 @@ class Builder:
             return number
         if isinstance(number, float):
             number = int.from_bytes(struct.pack(">f", number))
-        return self.leaf("const", number & WORD, ones=number & WORD)
+        return self.leaf("const", number & WORD, nonzero_bits=number & WORD)
 
-    def uniform(self, kind: Uniform, index: int = 0, ones: int = WORD) -> Value:
-        return self.leaf("uniform", (kind, index), ones)
+    def uniform(self, kind: Uniform, index: int = 0, nonzero_bits: int = WORD) -> Value:
+        return self.leaf("uniform", (kind, index), nonzero_bits)
 
-    def leaf(self, op: str, attr: Hashable = None, ones: int = WORD) -> Value:
+    def leaf(self, op: str, attr: Attribute = None, nonzero_bits: int = WORD) -> Value:
         if (op, attr) not in self._leaves:
-            self._leaves[op, attr] = Value(op, attr=attr, ones=ones)
+            self._leaves[op, attr] = Value(op, attr=attr, nonzero_bits=nonzero_bits)
         return self._leaves[op, attr]
 
     def __call__(self, op: str, *sources: Source) -> Value:
         """Return the result of a pure operation."""
         args = tuple(self.false if s is self.undef else self.const(s) for s in sources)
-        if op in _FOLD and all(arg.op == "const" for arg in args):
-            return self.const(int(_FOLD[op](*(arg.ones for arg in args))))
+        if op in FOLD and all(arg.op == "const" for arg in args):
+            return self.const(int(FOLD[op](*(arg.number for arg in args))))
         if op in _COMMUTATIVE and args[0].op == "const":
             args = args[::-1]
         return (len(args) == 2 and self._simplify(op, *args)) or self._make(op, args)
@@ -86,7 +67,7 @@ class Builder:
         if negated := negation_of(condition):
             condition, yes, no = negated, no, yes
         if condition.op == "const":
-            return yes if condition.ones else no
+            return yes if condition.number else no
         if yes.op == "select" and yes.args[0] is condition:
             yes = yes.args[1]
         if no.op == "select" and no.args[0] is condition:
@@ -105,9 +86,9 @@ class Builder:
     def nonzero(self, value: Source) -> Value:
         return self.negate(self("eq", value, 0))
 
-    def effect(self, op: str, *sources: Source, attr: Hashable = None) -> Value:
+    def effect(self, op: str, *sources: Source, attr: Attribute = None) -> Value:
         """Add a memory operation or a barrier, which keeps its place among the others."""
-        value = Value(op, tuple(map(self.const, sources)), attr, line=self.line)
+        value = Value(op, tuple(map(self.const, sources)), attr, origin=self.origin)
         self.body.append(value)
         return value
 
@@ -116,11 +97,11 @@ class Builder:
         return self._make("gather", (address,))
 
     def _make(self, op: str, args: tuple[Value, ...]) -> Value:
-        ones = _possible_ones(op, args)
-        if not ones:
+        nonzero_bits = known_bits.nonzero_bits(op, args)
+        if not nonzero_bits:
             return self.false
         if (op, args) not in self._made:
-            self._made[op, args] = Value(op, args, ones=ones, line=self.line)
+            self._made[op, args] = Value(op, args, nonzero_bits=nonzero_bits, origin=self.origin)
             self.body.append(self._made[op, args])
         return self._made[op, args]
 
@@ -130,8 +111,8 @@ class Builder:
         if a is b and op in ("xor", "sub", "gt", "ltu", "eq"):
             return self.const(int(op == "eq"))
         if b.op == "const":
-            return self._simplify_with_constant(op, a, b.ones)
-        if op in ("and", "or") and a.ones == b.ones == 1:
+            return self._simplify_with_constant(op, a, b.number)
+        if op in ("and", "or") and a.nonzero_bits == b.nonzero_bits == 1:
             # A comparison lives in the flags, where it can drive a select for nothing.
             test, other = (b, a) if is_comparison(b) else (a, b)
             if is_comparison(test):
@@ -140,7 +121,7 @@ class Builder:
                 return self.select(b.args[0], self("and", a, b.args[1]), 0)
             if op == "and" and b.op == "select" and b.args[1] is self.false:
                 return self.select(b.args[0], 0, self("and", a, b.args[2]))
-        if op == "gt" and a is self.false and not b.ones & SIGN:
+        if op == "gt" and a is self.false and not b.nonzero_bits & SIGN:
             return self.false
         return None
 
@@ -151,47 +132,49 @@ class Builder:
                 return a
             case "sub":
                 return self("add", a, -n)
-            case "and" if a.ones & n == a.ones:
+            case "and" if a.nonzero_bits & n == a.nonzero_bits:
                 return a
-            case "or" if a.ones | n == n:
+            case "or" if a.nonzero_bits | n == n:
                 return self.const(n)
             case "xor" if n == WORD:
                 return self("not", a)
             case "add" | "and" | "or" | "xor" if inner is not None:
-                return self(op, a.args[0], _FOLD[op](inner, n))
+                return self(op, a.args[0], FOLD[op](inner, n))
             case "shl" | "shr" | "asr" | "ror" if n % 32 == 0:
                 return a
             case "shl" | "shr" if inner is not None:
                 total = inner % 32 + n % 32
                 return self(op, a.args[0], total) if total < 32 else self.false
-            case "asr" if not a.ones & SIGN:
+            case "asr" if not a.nonzero_bits & SIGN:
                 return self("shr", a, n)
-            case "mul24" if n == 1 and a.ones < 1 << 24:
+            case "mul24" if n == 1 and a.nonzero_bits < 1 << 24:
                 return a
-            case "eq" if n & ~a.ones:
+            case "eq" if n & ~a.nonzero_bits:
                 return self.false
-            case "eq" if a.ones == 1:
+            case "eq" if a.nonzero_bits == 1:
                 return a if n else self.negate(a)
-            case "ltu" if a.ones < n or n == 0:
+            case "ltu" if a.nonzero_bits < n or n == 0:
                 return self.const(int(n != 0))
         return None
 
     # Structure
 
-    def carry(self, loop: Loop, initial: Value, ones: int = WORD) -> Merge:
+    def carry(self, loop: Loop, initial: Value, nonzero_bits: int = WORD) -> Phi:
         """Add a value that a loop updates. Set its ``after`` before the loop ends."""
-        return self._merge(loop, initial, self.undef, ones)
+        return self._phi(loop, initial, self.undef, nonzero_bits)
 
     def result(self, guard: Guard, skipped: Value, ran: Value) -> Value:
         """Return a value that depends on whether a guard, now ended, ran its body."""
-        ones = ran.ones | (0 if skipped is self.undef else skipped.ones)
-        return self._merge(guard, skipped, ran, ones).value
+        nonzero_bits = ran.nonzero_bits | (0 if skipped is self.undef else skipped.nonzero_bits)
+        return self._phi(guard, skipped, ran, nonzero_bits).value
 
-    def _merge(self, node: Loop | Guard, before: Value, after: Value, ones: int) -> Merge:
-        if before is self.undef and ones != WORD:
+    def _phi(self, node: Loop | Guard, before: Value, after: Value, nonzero_bits: int) -> Phi:
+        if before is self.undef and nonzero_bits != WORD:
             before = self.false  # a register's leftovers would break the promise of zero bits
-        node.merges.append(Merge(Value("merge", ones=ones, line=self.line), before, after))
-        return node.merges[-1]
+        node.phis.append(
+            Phi(Value("phi", nonzero_bits=nonzero_bits, origin=self.origin), before, after)
+        )
+        return node.phis[-1]
 
     @contextmanager
     def inside(self, node: Loop | Guard | Batches) -> Iterator[None]:
@@ -204,7 +187,9 @@ class Builder:
 
 
 def negation_of(value: Value) -> Value | None:
-    is_negation = value.op == "xor" and value.args[1].constant == 1 and value.args[0].ones == 1
+    is_negation = (
+        value.op == "xor" and value.args[1].constant == 1 and value.args[0].nonzero_bits == 1
+    )
     return value.args[0] if is_negation else None
 
 
@@ -216,40 +201,3 @@ def split_offset(value: Value) -> tuple[Value, int]:
 
 def is_comparison(value: Value) -> bool:
     return (negation_of(value) or value).op in COMPARISONS
-
-
-def _possible_ones(op: str, args: tuple[Value, ...]) -> int:
-    a, b = args[0].ones, args[-1].ones
-    amount = args[-1].constant
-    match op:
-        case "and":
-            return a & b
-        case "or" | "xor":
-            return a | b
-        case "select":
-            return args[1].ones | b
-        case "add":
-            return _up_to(a + b) & -_lowest(a | b) if a & b else a | b
-        case "sub":
-            return -_lowest(a | b) & WORD
-        case "mul24":
-            return _up_to((a & 0xFFFFFF) * (b & 0xFFFFFF)) & -_lowest(a) * _lowest(b)
-        case "shl" | "shr" | "asr" | "ror" if amount is not None:
-            return _FOLD[op](a, amount) & WORD
-        case "shl" | "asr" | "ror" if not a:
-            return 0
-        case "shr":
-            return _up_to(a)
-        case "min" | "max" if not (a | b) & SIGN:
-            return _up_to(_FOLD[op](a, b))
-        case "clz":
-            return 63
-    return 1 if op in COMPARISONS else WORD
-
-
-def _up_to(limit: int) -> int:
-    return (1 << limit.bit_length()) - 1 & WORD
-
-
-def _lowest(bits: int) -> int:
-    return bits & -bits

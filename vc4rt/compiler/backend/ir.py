@@ -6,9 +6,12 @@ of memory operations. A truth value is 0 or 1 in each lane.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from vc4rt.qpu.executable import UniformKey
+from vc4rt.qpu.origins import UNKNOWN, Origin
 
 WORD = 0xFFFFFFFF
 SIGN = 0x80000000
@@ -35,6 +38,32 @@ READS = frozenset({"gather", "load"})
 EFFECTS = frozenset({"store", "atomic", "barrier"})
 
 
+def signed(bits: int) -> int:
+    return bits - (bits & SIGN) * 2
+
+
+# The result of each operation on constants, before it is cut to 32 bits.
+FOLD: dict[str, Callable[..., int]] = {
+    "add": lambda a, b: a + b,
+    "sub": lambda a, b: a - b,
+    "and": lambda a, b: a & b,
+    "or": lambda a, b: a | b,
+    "xor": lambda a, b: a ^ b,
+    "not": lambda a: ~a,
+    "shl": lambda a, b: a << b % 32,
+    "shr": lambda a, b: a >> b % 32,
+    "asr": lambda a, b: signed(a) >> b % 32,
+    "ror": lambda a, b: (a << 32 | a) >> b % 32,
+    "min": lambda a, b: min(a, b, key=signed),
+    "max": lambda a, b: max(a, b, key=signed),
+    "clz": lambda a: 32 - a.bit_length(),
+    "mul24": lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFFFF),
+    "eq": lambda a, b: a == b,
+    "gt": lambda a, b: signed(a) > signed(b),
+    "ltu": lambda a, b: a < b,
+}
+
+
 class Transfer(NamedTuple):
     local: bool = False  # so the address may be in the VPM
     uniform: bool = False  # no lane is idle, and all have the same operands
@@ -43,21 +72,36 @@ class Transfer(NamedTuple):
     operation: str = ""  # of an atomic
 
 
+Attribute = Transfer | UniformKey | int | None
+
+
 @dataclass(eq=False, slots=True)
 class Value:
     op: str
     args: tuple[Value, ...] = ()
-    attr: Hashable = None
-    ones: int = WORD  # the bits that may be set
-    line: int = 0
+    attr: Attribute = None
+    nonzero_bits: int = WORD  # its known bits: all the others are zero
+    origin: Origin = UNKNOWN
 
     @property
     def constant(self) -> int | None:
-        return self.ones if self.op == "const" else None
+        return self.nonzero_bits if self.op == "const" else None
+
+    @property
+    def key(self) -> UniformKey:
+        """What a uniform holds."""
+        assert isinstance(self.attr, tuple) and not isinstance(self.attr, Transfer)
+        return self.attr
+
+    @property
+    def number(self) -> int:
+        """The bits of a value that must be a constant."""
+        assert self.op == "const"
+        return self.nonzero_bits
 
 
 @dataclass(eq=False, slots=True)
-class Merge:
+class Phi:
     """A value with two sources: before a loop or guard, and the end of its body."""
 
     value: Value
@@ -69,21 +113,21 @@ class Merge:
 class Loop:
     """Runs its body, and again while ``condition`` holds in any lane.
 
-    The merges are in scope in the body, and the body's values stay in scope after the loop.
+    The phis are in scope in the body, and the body's values stay in scope after the loop.
     """
 
     condition: Value
     body: list[Node] = field(default_factory=list)
-    merges: list[Merge] = field(default_factory=list)
+    phis: list[Phi] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class Guard:
-    """Runs its body if ``condition`` holds in any lane. Only the merges are in scope after it."""
+    """Runs its body if ``condition`` holds in any lane. Only the phis are in scope after it."""
 
     condition: Value
     body: list[Node] = field(default_factory=list)
-    merges: list[Merge] = field(default_factory=list)
+    phis: list[Phi] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -112,9 +156,9 @@ def operands(node: Node) -> Iterator[Value]:
         yield from node.args
     elif not isinstance(node, Batches):
         yield node.condition
-        for merge in node.merges:
-            yield merge.before
-            yield merge.after
+        for phi in node.phis:
+            yield phi.before
+            yield phi.after
 
 
 def verify(body: list[Node], outer: frozenset[Value] = frozenset()) -> None:
@@ -132,18 +176,18 @@ def verify(body: list[Node], outer: frozenset[Value] = frozenset()) -> None:
                 need(*node.args)
                 define([node], added)
             elif isinstance(node, Loop):
-                need(*(merge.before for merge in node.merges))
-                define([merge.value for merge in node.merges], added)
+                need(*(phi.before for phi in node.phis))
+                define([phi.value for phi in node.phis], added)
                 check(node.body, added)
-                need(node.condition, *(merge.after for merge in node.merges))
+                need(node.condition, *(phi.after for phi in node.phis))
             else:
-                merges = node.merges if isinstance(node, Guard) else []
-                need(*(merge.before for merge in merges))
+                phis = node.phis if isinstance(node, Guard) else []
+                need(*(phi.before for phi in phis))
                 inner: list[Value] = []
                 check(node.body, inner)
                 need(*operands(node))
                 scope.difference_update(inner)
-                define([merge.value for merge in merges], added)
+                define([phi.value for phi in phis], added)
 
     def define(values: list[Value], added: list[Value]) -> None:
         scope.update(values)
@@ -157,9 +201,9 @@ def dump(body: list[Node]) -> str:
 
     def name(value: Value) -> str:
         if value.op == "const":
-            return f"{value.ones:#x}"
+            return f"{value.number:#x}"
         if value.op in LEAVES:
-            return "{}[{}]".format(*value.attr) if isinstance(value.attr, tuple) else value.op
+            return "{}[{}]".format(*value.key) if value.op == "uniform" else value.op
         return f"v{numbers.setdefault(value, len(numbers))}"
 
     def lines(nodes: list[Node], indent: str) -> Iterator[str]:
@@ -172,7 +216,7 @@ def dump(body: list[Node]) -> str:
                 yield f"{indent}batches:"
             else:
                 yield f"{indent}{type(node).__name__.lower()} any {name(node.condition)}:"
-                for m in node.merges:
+                for m in node.phis:
                     yield f"{indent}| {name(m.value)} = {name(m.before)} then {name(m.after)}"
             yield from lines(node.body, indent + "  ")
 

@@ -13,8 +13,8 @@ from vc4rt.compiler.backend.ir import (
     Batches,
     Guard,
     Loop,
-    Merge,
     Node,
+    Phi,
     Transfer,
     Value,
     operands,
@@ -26,15 +26,15 @@ _REGISTERS = 44  # that values may have, beside those of uniforms, constants and
 
 
 def remove_dead_code(body: list[Node]) -> None:
-    """Keep what an effect or a loop needs; a loop may be endless. Cycles of dead merges go."""
+    """Keep what an effect or a loop needs; a loop may be endless. Cycles of dead phis go."""
     parent: dict[Node, Node] = {}
-    merges: dict[Node, Merge] = {}
+    phis: dict[Node, Phi] = {}
     for node in walk(body):
         if not isinstance(node, Value):
             parent.update(dict.fromkeys(node.body, node))
         if isinstance(node, Loop | Guard):
-            merges.update((merge.value, merge) for merge in node.merges)
-            parent.update((merge.value, node) for merge in node.merges)
+            phis.update((phi.value, phi) for phi in node.phis)
+            parent.update((phi.value, node) for phi in node.phis)
 
     live: set[Node] = set()
     pending: list[Node] = [
@@ -46,8 +46,8 @@ def remove_dead_code(body: list[Node]) -> None:
         live.add(node)
         if node in parent:
             pending.append(parent[node])
-        if node in merges:
-            pending += merges[node].before, merges[node].after
+        if node in phis:
+            pending += phis[node].before, phis[node].after
         elif isinstance(node, Value):
             pending += node.args
         elif not isinstance(node, Batches):
@@ -57,7 +57,7 @@ def remove_dead_code(body: list[Node]) -> None:
         nodes[:] = [node for node in nodes if node in live]
     for node in live:
         if isinstance(node, Loop | Guard):
-            node.merges = [merge for merge in node.merges if merge.value in live]
+            node.phis = [phi for phi in node.phis if phi.value in live]
 
 
 def drop_needless_masks(body: list[Node]) -> None:
@@ -120,7 +120,7 @@ def hoist_invariants(body: list[Node]) -> None:
 def _take_invariants(loop: Loop | Batches) -> list[Value]:
     nodes = list(walk([loop]))
     inside = {n for n in nodes if isinstance(n, Value)}
-    inside |= {m.value for n in nodes if isinstance(n, Loop | Guard) for m in n.merges}
+    inside |= {m.value for n in nodes if isinstance(n, Loop | Guard) for m in n.phis}
 
     def changes(value: Value) -> bool:
         if value.op in LEAVES:

@@ -47,15 +47,15 @@ def estimate(body: list[Node], live: set[Value]) -> int:
     """Estimate the most values that are live at once, going backwards from ``live``."""
     peak = 0
     for node in reversed(body):
-        merges = node.merges if isinstance(node, Loop | Guard) else []
+        phis = node.phis if isinstance(node, Loop | Guard) else []
         if isinstance(node, Value):
             live.discard(node)
             live.update(arg for arg in node.args if arg.op not in LEAVES)
         else:
-            live.difference_update(merge.value for merge in merges)
-            live.update(merge.after for merge in merges)
+            live.difference_update(phi.value for phi in phis)
+            live.update(phi.after for phi in phis)
             peak = max(peak, estimate(node.body, live))
-            live.difference_update(merge.value for merge in merges)
-            live.update(merge.before for merge in merges)
+            live.difference_update(phi.value for phi in phis)
+            live.update(phi.before for phi in phis)
         peak = max(peak, len(live))
     return peak

@@ -95,7 +95,8 @@ class CheckedExecution:
             except FaultError as error:
                 raise faults.fault(qpu.index, qpu.pc, str(error)) from None
             except AddressError as error:
-                raise faults.bad_address(qpu.index, qpu.pc, *error.args) from None
+                access, address = error.args
+                raise faults.bad_address(qpu.index, qpu.pc, access, address, qpu.link) from None
             if wait and qpu.executed == before:
                 waits[qpu.index] = qpu.pc, wait
         if len(waits) == len(order):

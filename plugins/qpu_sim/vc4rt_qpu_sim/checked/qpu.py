@@ -10,6 +10,7 @@ from operator import ne
 from vc4rt.qpu.activity import LINE_BYTES, RECENT_LINES
 from vc4rt.qpu.effects import FILE_REGISTERS, SFU, File
 from vc4rt.qpu.isa import LANES, TMU_DEPTH, Mux, Read, Write
+from vc4rt.qpu.launch import LINK_REGISTER
 from vc4rt_qpu_sim.checked import floats
 from vc4rt_qpu_sim.checked.chip import Chip
 from vc4rt_qpu_sim.checked.dma import Channel
@@ -39,6 +40,10 @@ class Qpu:
         self._vpm_reader: Port | None = None
         self._vpm_reads_left = 0
         self._vpm_writer: Port | None = None
+
+    @property
+    def link(self) -> int:
+        return int(self.registers[FILE_START["a"] + LINK_REGISTER][0])
 
     def unfinished(self) -> str | None:
         """Name what a QPU must not leave behind when it ends."""

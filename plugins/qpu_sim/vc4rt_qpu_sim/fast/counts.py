@@ -24,6 +24,7 @@ class Report(ctypes.Structure):
         ("fault_qpu", c_int64),
         ("fault_index", c_int64),
         ("fault_detail", c_int64),
+        ("fault_link", c_int64),
         ("instructions", c_int64 * QPUS),
         ("positions", c_int64 * QPUS),
     )

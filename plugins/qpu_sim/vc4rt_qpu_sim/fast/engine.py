@@ -129,7 +129,7 @@ class FastExecution:
         code, report = self._dispatch.code, self._report
         if self._status == Status.DEADLOCK:
             return deadlock_error(code, positions(report, self._dispatch))
-        place = report.fault_qpu, report.fault_index, report.fault_detail
+        place = report.fault_qpu, report.fault_index, report.fault_detail, report.fault_link
         return fault_error(code, Fault(report.fault), *place)
 
 

@@ -58,9 +58,9 @@ def word_at(code: bytes, index: int) -> int:
     return int.from_bytes(code[start : start + isa.INSTRUCTION_BYTES], "little")
 
 
-def fault_error(code: bytes, fault: Fault, qpu: int, index: int, detail: int) -> Error:
+def fault_error(code: bytes, fault: Fault, qpu: int, index: int, detail: int, link: int) -> Error:
     if fault in _ACCESSES:
-        return faults.bad_address(qpu, index, _ACCESSES[fault], detail)
+        return faults.bad_address(qpu, index, _ACCESSES[fault], detail, link)
     if fault == Fault.STRAY:
         return faults.bad_jump(qpu, index, detail)
     if fault == Fault.TMU_EMPTY:

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from vc4rt.compiler.backend.analysis.accesses import Access, Accesses, Roots, accesses_of
-from vc4rt.compiler.backend.builder import signed
+from vc4rt.compiler.backend.ir import signed
 from vc4rt.compiler.llvm.flow import Flow
 from vc4rt.compiler.llvm.module import Block, Instruction, Kernel, Operand
 from vc4rt.compiler.primitives import FENCES

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.liveness import blocks_of
 from vc4rt.compiler.backend.codegen.machine import (
     FILE_SIZE,
@@ -23,11 +24,19 @@ from vc4rt.compiler.backend.codegen.machine import (
     Source,
 )
 from vc4rt.qpu.isa import Cond
+from vc4rt.qpu.origins import Cause, Origin
 
 # Operation i reads at position 2i and writes at 2i + 1. A span leaves out its end.
 Span = tuple[int, int]
 _SHORT = 12  # positions; such a value will probably live in an accumulator
 _RELOAD_REUSE = 6  # operations for which a reloaded value is kept
+_LOG2_TRIP_COUNT = 3  # a loop is taken to run 8 times
+_DEEPEST = 7  # loops nested deeper than this count no more
+_LONG_LIVED_CLASH = 8  # two operands in one file cost this much more if no accumulator will help
+# The cost of rematerialising a value, where that of a spill is 1.
+_REMATERIALISATION = {opcodes.LDI: 0.05, opcodes.UNIFORM: 0.2}
+_FEW_OPERANDS = 3
+_FORGET_RELOADS = (opcodes.LABEL, opcodes.CALL, opcodes.BARRIER, opcodes.ENTER_BATCHES)
 
 
 @dataclass
@@ -36,21 +45,22 @@ class Allocation:
     slots: int
 
 
-def allocate(ops: list[Op], homes: Sequence[int]) -> Allocation:
+def allocate(ops: list[Op], available: Sequence[int]) -> Allocation:
     ops = _coalesce(ops)
     while True:
         spans = _live_spans(ops)
-        scan = _Scan(ops, spans, homes)
+        scan = _Scan(ops, spans, available)
         if not scan.spilled:
             break
         ops = _spill(ops, scan.spilled)
     slots = _number_slots(spans)
-    ops = _renamed(ops, {reg: PHYSICAL[home] for reg, home in scan.homes.items()})
+    ops = _renamed(ops, {reg: PHYSICAL[physical] for reg, physical in scan.assigned.items()})
     return Allocation(ops, slots)
 
 
-def weight(op: Op) -> int:
-    return 1 << 3 * min(max(op.depth + 1, 0), 7)
+def frequency(op: Op) -> int:
+    """Guess how often an operation runs. A cold block outside all loops counts as once."""
+    return 1 << _LOG2_TRIP_COUNT * min(max(op.depth + 1, 0), _DEEPEST)
 
 
 def _renamed(ops: list[Op], new: dict[Reg, Reg]) -> list[Op]:
@@ -100,13 +110,13 @@ def _coalesce(ops: list[Op]) -> list[Op]:
             reg = merged[reg]
         return reg
 
-    for op in sorted((op for op in ops if op.is_copy), key=weight, reverse=True):
+    for op in sorted((op for op in ops if op.is_copy), key=frequency, reverse=True):
         if not (isinstance(op.dst, Reg) and isinstance(op.srcs[0], Reg)):
             continue
         small, big = sorted((find(op.dst), find(op.srcs[0])), key=lambda reg: len(spans[reg]))
-        free = small.home is None and big.home is None and small.pinned == big.pinned
+        free = small.physical is None and big.physical is None and small.pinned == big.pinned
         if free and small is not big and not _overlap(spans[small], spans[big]):
-            merged[small], big.remake = big, None
+            merged[small], big.rematerialise = big, None
             for span in spans.pop(small):
                 insort(spans[big], span)
     return _renamed(ops, {reg: find(reg) for reg in merged})
@@ -119,14 +129,14 @@ def _choose_files(ops: list[Op], spans: dict[Reg, list[Span]]) -> dict[Reg, int]
     short = {reg for reg, its in spans.items() if its[-1][1] - its[0][0] <= _SHORT}
     for op in ops:
         if len(op.srcs) == 2 and op.srcs[0] is not op.srcs[1]:
-            cost = weight(op) * (8 if short.isdisjoint(op.srcs) else 1)
+            cost = frequency(op) * (_LONG_LIVED_CLASH if short.isdisjoint(op.srcs) else 1)
             for reg, other in (op.srcs, op.srcs[::-1]):
                 if isinstance(reg, Reg):
                     clashes[reg].append((0 if isinstance(other, int) else other, cost))
                     at_stake[reg] += cost
     files: dict[Source, int] = {0: B, LANE: A}
-    files |= {reg: reg.home // FILE_SIZE for reg in spans if reg.home is not None}
-    order = sorted((reg for reg in spans if reg.home is None), key=lambda reg: -at_stake[reg])
+    files |= {reg: reg.physical // FILE_SIZE for reg in spans if reg.physical is not None}
+    order = sorted((reg for reg in spans if reg.physical is None), key=lambda reg: -at_stake[reg])
     for _ in range(2):
         for index, reg in enumerate(order):
             costs = [0, 0]
@@ -138,59 +148,64 @@ def _choose_files(ops: list[Op], spans: dict[Reg, list[Span]]) -> dict[Reg, int]
 
 
 class _Scan:
-    """One attempt to give every value a home. Values that get none are in ``spilled``."""
+    """One attempt to give every value a physical register. Those with none are ``spilled``."""
 
-    def __init__(self, ops: list[Op], spans: dict[Reg, list[Span]], homes: Sequence[int]) -> None:
-        self.homes: dict[Reg, int] = {}
+    def __init__(
+        self, ops: list[Op], spans: dict[Reg, list[Span]], available: Sequence[int]
+    ) -> None:
+        self.assigned: dict[Reg, int] = {}
         self.spilled: set[Reg] = set()
         self._spans = spans = {reg: its for reg, its in spans.items() if not reg.in_frame}
         self._taken: dict[int, list[Span]] = defaultdict(list)
         self._owner: dict[tuple[int, Span], Reg] = {}
-        self._worth: dict[Reg, float] = defaultdict(float)
+        self._spill_weight: dict[Reg, float] = defaultdict(float)
         self._partners: dict[Reg, list[Reg]] = defaultdict(list)  # in copies
         calls: list[Span] = []
         for index, op in enumerate(ops):
             for reg in (op.dst, *op.srcs):
                 if isinstance(reg, Reg):
-                    self._worth[reg] += weight(op)
+                    self._spill_weight[reg] += frequency(op)
             if op.is_copy and isinstance(op.dst, Reg) and isinstance(op.srcs[0], Reg):
                 self._partners[op.dst].append(op.srcs[0])
                 self._partners[op.srcs[0]].append(op.dst)
-            if op.name == "call":
+            if op.opcode is opcodes.CALL:
                 calls.append((2 * index + 1, 2 * index + 2))
-                for home in op.attr[1] - {op.dst.home if isinstance(op.dst, Reg) else None}:
-                    self._taken[home].append(calls[-1])
+                result = op.dst.physical if isinstance(op.dst, Reg) else None
+                for clobbered in op.clobbers - {result}:
+                    self._taken[clobbered].append(calls[-1])
         for reg, its in spans.items():
-            saving = 1 if reg.remake is None else 0.05 if reg.remake.name == "ldi" else 0.2
+            saving = _REMATERIALISATION[reg.rematerialise.opcode] if reg.rematerialise else 1
             length = sum(end - start for start, end in its)
-            self._worth[reg] *= math.inf if reg.pinned else saving / length
-            if reg.home is not None:
-                self._give(reg, reg.home)
+            self._spill_weight[reg] *= math.inf if reg.pinned else saving / length
+            if reg.physical is not None:
+                self._give(reg, reg.physical)
 
         self._files = _choose_files(ops, spans)
-        self._queues = [deque(home for home in homes if home // FILE_SIZE == f) for f in (A, B)]
-        # Those that outlive a call have the fewest homes to choose from, so they go first.
-        pending = [reg for reg in spans if reg.home is None]
+        self._queues = [
+            deque(physical for physical in available if physical // FILE_SIZE == f) for f in (A, B)
+        ]
+        # Those that outlive a call have the fewest registers to choose from, so they go first.
+        pending = [reg for reg in spans if reg.physical is None]
         pending.sort(key=lambda reg: (not _overlap(spans[reg], calls), spans[reg][0]), reverse=True)
         while pending:
             reg = pending.pop()
-            if (home := self._free_home(reg)) is None:
-                home = self._cheapest_home(reg, homes)
-                pending += [] if home is None else self._evict(reg, home)
-            if home is None:
+            if (physical := self._free_register(reg)) is None:
+                physical = self._cheapest_register(reg, available)
+                pending += [] if physical is None else self._evict(reg, physical)
+            if physical is None:
                 assert not reg.pinned, "more values are pinned than there are registers"
                 self.spilled.add(reg)
             else:
-                self._give(reg, home)
+                self._give(reg, physical)
 
-    def _free_home(self, reg: Reg) -> int | None:
+    def _free_register(self, reg: Reg) -> int | None:
         spans, file = self._spans[reg], self._files[reg]
         for partner in self._partners[reg]:
-            home = self.homes.get(partner, 0)
-            usable = partner in self.homes and home in self._queues[home // FILE_SIZE]
-            if usable and not _overlap(spans, self._taken[home]):
-                return home
-        # Taking homes in rotation leaves the scheduler the fewest false dependencies.
+            physical = self.assigned.get(partner, 0)
+            usable = partner in self.assigned and physical in self._queues[physical // FILE_SIZE]
+            if usable and not _overlap(spans, self._taken[physical]):
+                return physical
+        # Taking registers in rotation leaves the scheduler the fewest false dependencies.
         for queue in self._queues[file], self._queues[1 - file]:
             for _ in range(len(queue)):
                 queue.rotate(-1)
@@ -198,84 +213,85 @@ class _Scan:
                     return queue[-1]
         return None
 
-    def _give(self, reg: Reg, home: int) -> None:
-        self.homes[reg] = home
+    def _give(self, reg: Reg, physical: int) -> None:
+        self.assigned[reg] = physical
         for span in self._spans[reg]:
-            insort(self._taken[home], span)
-            self._owner[home, span] = reg
+            insort(self._taken[physical], span)
+            self._owner[physical, span] = reg
 
-    def _holders(self, reg: Reg, home: int) -> Iterator[Reg | None]:
+    def _holders(self, reg: Reg, physical: int) -> Iterator[Reg | None]:
         """Yield the values that are in the way, and None for a call."""
-        taken = self._taken[home]
+        taken = self._taken[physical]
         for start, end in self._spans[reg]:
             index = bisect_left(taken, (end,))
             while index and taken[index - 1][1] > start:
                 index -= 1
-                yield self._owner.get((home, taken[index]))
+                yield self._owner.get((physical, taken[index]))
 
-    def _cheapest_home(self, reg: Reg, homes: Sequence[int]) -> int | None:
-        best, least = None, self._worth[reg]
-        for home in homes:
+    def _cheapest_register(self, reg: Reg, available: Sequence[int]) -> int | None:
+        best, least = None, self._spill_weight[reg]
+        for physical in available:
             cost = 0.0
-            for holder in self._holders(reg, home):
-                if (cost := max(cost, self._worth[holder] if holder else math.inf)) >= least:
+            for holder in self._holders(reg, physical):
+                if (cost := max(cost, self._spill_weight[holder] if holder else math.inf)) >= least:
                     break
             if cost < least:
-                best, least = home, cost
+                best, least = physical, cost
         return best
 
-    def _evict(self, reg: Reg, home: int) -> list[Reg]:
-        victims = list(dict.fromkeys(filter(None, self._holders(reg, home))))
+    def _evict(self, reg: Reg, physical: int) -> list[Reg]:
+        victims = list(dict.fromkeys(filter(None, self._holders(reg, physical))))
         for victim in victims:
-            del self.homes[victim]
+            del self.assigned[victim]
             for span in self._spans[victim]:
-                del self._taken[home][bisect_left(self._taken[home], span)]
+                del self._taken[physical][bisect_left(self._taken[physical], span)]
         return victims
 
 
 def _spill(ops: list[Op], spilled: set[Reg]) -> list[Op]:
-    """Keep these values in the frame, or make them anew, and use short-lived stand-ins."""
+    """Keep these values in the frame, or rematerialise them, and use short-lived temporaries."""
     slots = {reg: Reg(in_frame=True) for reg in spilled}
     recent: dict[Reg, tuple[Reg, int]] = {}
     result: list[Op] = []
     for index, op in enumerate(ops):
-        if op.name in ("label", "call", "barrier", "enter_batches"):
+        if op.opcode in _FORGET_RELOADS:
             recent.clear()
         dst = op.dst if isinstance(op.dst, Reg) and op.dst in spilled else None
-        if dst and dst.remake:
+        if dst and dst.rematerialise:
             continue
+        origin = Origin(op.origin.location, Cause.SPILL)
         for reg in op.reads():
             if reg in spilled:
-                stand_in, used = recent.get(reg, (reg, -math.inf))
+                temporary, used = recent.get(reg, (reg, -math.inf))
                 if index - used > _RELOAD_REUSE:
-                    stand_in = Reg(pinned=True)
-                    fetch = reg.remake or Op("reload", None, [slots[reg]])
-                    name = "reread" if fetch.name == "uniform" else fetch.name
+                    temporary = Reg(pinned=True)
+                    fetch = reg.rematerialise or Op(opcodes.RELOAD, None, [slots[reg]])
+                    opcode = opcodes.REREAD if fetch.uniform else fetch.opcode
                     result.append(
-                        replace(fetch, name=name, dst=stand_in, line=op.line, depth=op.depth)
+                        replace(fetch, opcode=opcode, dst=temporary, origin=origin, depth=op.depth)
                     )
-                recent[reg] = stand_in, index
+                recent[reg] = temporary, index
         op.srcs = [recent[s][0] if isinstance(s, Reg) and s in spilled else s for s in op.srcs]
         result.append(op)
-        if dst and op.name == "undef":
+        if dst and op.opcode is opcodes.UNDEF:
             op.dst = slots[dst]
             recent.pop(dst, None)
         elif dst:
             op.dst = recent[dst][0] if op.cond != Cond.ALWAYS else Reg(pinned=True)
             recent[dst] = op.dst, index
-            result.append(Op("spill", slots[dst], [op.dst], line=op.line, depth=op.depth))
-        if len(op.srcs) > 3:  # so many stand-ins must not outlive their use
+            result.append(Op(opcodes.SPILL, slots[dst], [op.dst], origin=origin, depth=op.depth))
+        if len(op.srcs) > _FEW_OPERANDS:  # so many temporaries must not outlive their use
             recent.clear()
     return result
 
 
 def _number_slots(spans: dict[Reg, list[Span]]) -> int:
     taken: list[list[Span]] = []
-    for slot in (reg for reg in spans if reg.in_frame):
-        free = (n for n, used in enumerate(taken) if not _overlap(spans[slot], used))
-        slot.home = next(free, len(taken))
-        if slot.home == len(taken):
+    for reg in (reg for reg in spans if reg.in_frame):
+        free = (n for n, used in enumerate(taken) if not _overlap(spans[reg], used))
+        reg.slot = next(free, len(taken))
+        if reg.slot == len(taken):
             taken.append([])
-        for span in spans[slot]:
-            insort(taken[slot.home], span)
+        for span in spans[reg]:
+            insort(taken[reg.slot], span)
     return len(taken)

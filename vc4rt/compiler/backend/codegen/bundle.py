@@ -5,23 +5,24 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vc4rt.compiler.backend.codegen.machine import SMALL_CODES, A, B, Op
+from vc4rt.compiler.backend.codegen import opcodes
+from vc4rt.compiler.backend.codegen.machine import FILE_SIZE, SMALL_CODES, A, B, Op
 from vc4rt.qpu.isa import (
     SMALL_IMMEDIATES,
-    AddOp,
     Alu,
     Cond,
     Instruction,
     LoadImmediate,
     LoadMode,
-    MulOp,
     Mux,
     Read,
     Signal,
     Write,
 )
+from vc4rt.qpu.origins import UNKNOWN, Origin
 
 ACCUMULATOR, EITHER, IMMEDIATE = 2, 3, 4  # places other than the files A and B
+_ADD, _MUL = 1, 2  # the ALUs, as bits
 
 
 class Place(NamedTuple):
@@ -62,17 +63,19 @@ def _read_ports(srcs: list[Place], rotation: int) -> tuple[Place | None, Place |
     return ports[A], ports[B]
 
 
-def _units(op: Op) -> str:
-    if op.name in ("fmul", "mul24") or op.rotation:
-        return "m"
-    return "am" if op.name == "mov" and not op.sets_flags else "a"
+def _alus(op: Op) -> int:
+    """Only the mul ALU rotates, and the flags follow the add ALU."""
+    opcode = op.opcode
+    if op.rotation or (opcode.mul and not opcode.add):
+        return _MUL
+    return _ADD | _MUL if opcode.mul and not op.sets_flags else _ADD
 
 
 @dataclass
 class Bundle:
     halves: list[Half] = field(default_factory=list)
     signal: int = Signal.NONE
-    line: int = 0
+    origin: Origin = UNKNOWN
     peripheral: bool = False  # at most one TMU, SFU, VPM, DMA or mutex access fits
 
     @property
@@ -85,33 +88,37 @@ class Bundle:
 
     def has_room_for(self, op: Op) -> bool:
         """Whether an ALU is free for it. This is quick, and `add` may still refuse."""
-        if not self.halves or op.name == "pop":
+        if not self.halves or op.opcode is opcodes.POP:
             return True
-        return len(self.halves) == 1 and _units(self.halves[0].op) + _units(op) not in ("aa", "mm")
+        return len(self.halves) == 1 and _alus(self.halves[0].op) | _alus(op) not in (_ADD, _MUL)
 
     def add(self, half: Half, peripheral: bool) -> bool:
         """Add an operation if it fits, and return whether it did."""
         op, signal, halves = half.op, self.signal, [*self.halves, half]
         if (peripheral and self.peripheral) or signal == Signal.LOAD_IMMEDIATE:
             return False
-        if op.name in ("ldi", "semaphore"):
+        if op.opcode.whole_instruction:
             if self.halves or signal != Signal.NONE:
                 return False
             signal = Signal.LOAD_IMMEDIATE
         else:
-            if op.name == "pop":
-                signal, halves = Signal.LOAD_TMU0 + (op.attr.address == Write.TMU1_S), self.halves
+            if op.tmu:
+                signal, halves = Signal.LOAD_TMU0 + (op.tmu.address == Write.TMU1_S), self.halves
             if len(halves) > 2 or _arrange(halves) is None or (ports := _ports(halves)) is None:
                 return False
             if signal != Signal.NONE and (through_b := ports[B]) and through_b.where == IMMEDIATE:
                 return False
-        self.halves, self.signal, self.line = halves, signal, self.line or op.line
+        self.halves, self.signal = halves, signal
+        # A wait counts against the instruction that starts it, and outweighs an ALU's work.
+        self.origin = (op.origin or self.origin) if peripheral else (self.origin or op.origin)
         self.peripheral |= peripheral
         return True
 
     def files_written(self) -> set[Place]:
         return {
-            half.dst for half in self.halves if half.dst.where in (A, B) and half.dst.number < 32
+            half.dst
+            for half in self.halves
+            if half.dst.where in (A, B) and half.dst.number < FILE_SIZE
         }
 
     def reads_any(self, places: set[Place]) -> bool:
@@ -121,12 +128,12 @@ class Bundle:
         if self.signal == Signal.LOAD_IMMEDIATE:
             ((op, dst, _),) = self.halves
             return LoadImmediate(
-                mode=LoadMode.SEMAPHORE if op.name == "semaphore" else LoadMode.WORD,
-                cond_add=Cond.NEVER if op.name == "semaphore" else op.cond,
+                mode=LoadMode.SEMAPHORE if op.opcode is opcodes.SEMAPHORE else LoadMode.WORD,
+                cond_add=Cond.NEVER if op.opcode is opcodes.SEMAPHORE else op.cond,
                 sf=op.sets_flags,
                 ws=dst.where == B,
                 waddr_add=_write_address(dst),
-                immediate=op.attr,
+                immediate=op.immediate,
             )
         arrangement, ports = _arrange(self.halves), _ports(self.halves)
         assert arrangement and ports
@@ -137,17 +144,17 @@ class Bundle:
             fields |= {"sig": Signal.SMALL_IMMEDIATE, "raddr_b": code}
         elif b:
             fields["raddr_b"] = b.number
-        for unit, half, move, codes in (("add", add, "or", AddOp), ("mul", mul, "v8min", MulOp)):
+        for alu, half in (("add", add), ("mul", mul)):
             if half:
                 muxes = [
                     s.number if s.where == ACCUMULATOR else Mux.A + (s != a) for s in half.srcs
                 ]
                 fields |= {
-                    f"op_{unit}": codes[(move if half.op.name == "mov" else half.op.name).upper()],
-                    f"cond_{unit}": half.op.cond,
-                    f"waddr_{unit}": _write_address(half.dst),
-                    f"{unit}_a": muxes[0],
-                    f"{unit}_b": muxes[-1],
+                    f"op_{alu}": getattr(half.op.opcode, alu),
+                    f"cond_{alu}": half.op.cond,
+                    f"waddr_{alu}": _write_address(half.dst),
+                    f"{alu}_a": muxes[0],
+                    f"{alu}_b": muxes[-1],
                 }
         return Alu(sf=bool(add and add.op.sets_flags), **fields)
 
@@ -161,7 +168,7 @@ def _arrange(halves: list[Half]) -> tuple[Half | None, Half | None, int] | None:
     """Return the add ALU's operation, the mul ALU's, and whether their files are swapped."""
     first, second, *_ = *halves, None, None
     for add, mul in ((first, second), (second, first)):
-        if (add and "a" not in _units(add.op)) or (mul and "m" not in _units(mul.op)):
+        if (add and not _alus(add.op) & _ADD) or (mul and not _alus(mul.op) & _MUL):
             continue
         for swap in (0, 1):
             if not (add and add.dst.where == 1 - swap) and not (mul and mul.dst.where == swap):

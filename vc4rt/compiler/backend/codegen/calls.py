@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.allocate import allocate
-from vc4rt.compiler.backend.codegen.machine import LINK, Emitter, Label, Op, Reg, Source
+from vc4rt.compiler.backend.codegen.emitter import Emitter
+from vc4rt.compiler.backend.codegen.machine import LINK, Label, Op, Reg, Source
 
 _MOST_COPIES = 2  # a copy saves a call and a return, but the instruction cache is small
-_HOMES = (27, 60, 26, 59, 25, 58, 24, 57, 23, 56, 22, 55, 21, 54)  # parameters come first
+_REGISTERS = (27, 60, 26, 59, 25, 58, 24, 57, 23, 56, 22, 55, 21, 54)  # parameters come first
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,20 @@ def _shared(routine: Routine) -> Shared:
     e = Emitter()
     e.pinned = True
     e.place(entry := Label())
-    result = routine.write(e, [Reg(home, pinned=True) for home in _HOMES[: routine.parameters]])
-    e.emit("return", None, LINK, *([result] if result else []))
-    ops = allocate(e.ops, _HOMES).ops
-    homes = {op.dst.home for op in ops if isinstance(op.dst, Reg) and op.dst.home is not None}
+    result = routine.write(
+        e, [Reg(physical, pinned=True) for physical in _REGISTERS[: routine.parameters]]
+    )
+    e.emit(opcodes.RETURN, None, LINK, *([result] if result else []))
+    ops = allocate(e.ops, _REGISTERS).ops
+    written = {
+        op.dst.physical for op in ops if isinstance(op.dst, Reg) and op.dst.physical is not None
+    }
     returned = ops[-1].srcs[-1]
     return Shared(
         entry,
         ops,
-        frozenset(homes),
-        returned.home if result and isinstance(returned, Reg) else None,
+        frozenset(written),
+        returned.physical if result and isinstance(returned, Reg) else None,
     )
 
 
@@ -61,14 +67,16 @@ class Calls:
     ) -> Reg | None:
         """A spill needs the mutex, so nothing that a routine touches may be spilled."""
         e, shared = self._e, self.shared.get(routine)
-        parameters = [Reg(home if shared else None, pinned=True) for home in _HOMES[: len(args)]]
+        parameters = [
+            Reg(physical if shared else None, pinned=True) for physical in _REGISTERS[: len(args)]
+        ]
         for parameter, arg in zip(parameters, args, strict=True):
             e.mov(parameter, arg)
         if staged:
-            e.emit("stage", None, *staged)
+            e.emit(opcodes.STAGE, None, *staged)
         if shared:
             result = None if shared.result is None else Reg(shared.result, pinned=True)
-            e.emit("call", result, *parameters, attr=(shared.entry, shared.clobbers))
+            e.emit(opcodes.CALL, result, *parameters, target=shared.entry, clobbers=shared.clobbers)
         else:
             e.pinned = True
             result = routine.write(e, parameters)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
-from vc4rt.compiler.backend.codegen.liveness import TERMINATORS, falls_through
+from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.machine import (
     LINK,
     MUTEX,
@@ -27,9 +27,11 @@ from vc4rt.compiler.backend.codegen.machine import (
 )
 from vc4rt.qpu.isa import DELAY_SLOTS, TMU_DEPTH, Cond
 
-TMU_LATENCY = 9  # instructions, when its cache has the line
-_SFU_LATENCY = _UNIFORMS_LATENCY = 3
-_VPM_READ_LATENCY = 4
+# Latencies count instructions. Sections are those of Broadcom's guide.
+TMU_LATENCY = 9  # when its cache has the line
+_SFU_LATENCY = _UNIFORMS_LATENCY = 3  # section 3, "Summary of Instruction Restrictions"
+_FILE_LATENCY = _ROTATE_LATENCY = 2  # the same: before a register file is read, or a value rotated
+_VPM_READ_LATENCY = 4  # section 7, "VPM and VCD"
 _FLAGS, _PERIPHERALS = "flags", "peripherals"
 _URGENT = 1000  # the priority of releasing the mutex, for which all QPUs may be waiting
 
@@ -79,7 +81,7 @@ def tasks_of(ops: list[Op], exits: dict[Op, set[Reg]], live_out: set[Reg]) -> li
                 and task.dst in follower.srcs
                 and (not task.dst.local or follower.op.rotation)
             ):
-                distance = 2
+                distance = _FILE_LATENCY
             task.priority = max(task.priority, follower.priority + distance)
         highest = max(highest, task.priority)
     return tasks
@@ -94,25 +96,25 @@ def _webs(ops: list[Op], exits: dict[Op, set[Reg]], live_out: set[Reg]) -> list[
         web.users.append(task)
         return web
 
-    def send_home(live: set[Reg]) -> None:
+    def keep_in_file(live: set[Reg]) -> None:
         for reg in live & current.keys():
             current[reg].local = False
 
     for op in ops:
-        task = Task(op, len(tasks), fence=op.name in TERMINATORS)
+        task = Task(op, len(tasks), fence=op.opcode.ends_block)
         if task.fence:
-            send_home(exits.get(op, set()))
+            keep_in_file(exits.get(op, set()))
             tasks.append(task)
             continue
         task.srcs = [use(src, task) if isinstance(src, Reg) else src for src in op.srcs]
         if isinstance(op.dst, Reg):
             if op.cond == Cond.ALWAYS:
                 current[op.dst] = Web(op.dst, local=True)
-            if op.name == "undef":
+            if op.opcode is opcodes.UNDEF:
                 continue
             task.dst = use(op.dst, task)
         tasks.append(task)
-    send_home(live_out)
+    keep_in_file(live_out)
     return tasks
 
 
@@ -176,8 +178,8 @@ def _connect(tasks: list[Task], exits: dict[Op, set[Reg]]) -> None:
         if task.fence:
             after(writer.get(_PERIPHERALS), DELAY_SLOTS)
             write(_PERIPHERALS)
-            read(_FLAGS, 1 + DELAY_SLOTS * (op.name == "branch" and falls_through(op)))
-            read(LINK, 2 + DELAY_SLOTS if op.name == "return" else 1)
+            read(_FLAGS, 1 + DELAY_SLOTS * (op.opcode is opcodes.BRANCH and op.falls_through))
+            read(LINK, _FILE_LATENCY + DELAY_SLOTS if op.opcode is opcodes.RETURN else 1)
             for resource in (R4, *exits.get(op, ())):
                 read(resource)
             for earlier in tasks if task is tasks[-1] else ():
@@ -185,7 +187,7 @@ def _connect(tasks: list[Task], exits: dict[Op, set[Reg]]) -> None:
             continue
         for src in op.srcs:
             if isinstance(src, Reg) or src in (R4, R5):
-                read(src, 2 if src is R5 and op.rotation else 1)
+                read(src, _ROTATE_LATENCY if src is R5 and op.rotation else 1)
         if op.cond != Cond.ALWAYS:
             read(_FLAGS)
         if op.sets_flags:
@@ -197,10 +199,10 @@ def _connect(tasks: list[Task], exits: dict[Op, set[Reg]]) -> None:
         queues = [
             port.queue for port in (op.dst, *op.srcs) if isinstance(port, Port) and port.queue
         ]
-        queues += [VPM.queue] * (op.name == "semaphore")
+        queues += [VPM.queue] * (op.opcode is opcodes.SEMAPHORE)
         for queue in queues:
             write(queue)
-        task.peripheral = bool(queues) or op.name == "pop"
+        task.peripheral = bool(queues) or op.opcode is opcodes.POP
         if task.peripheral:
             after(writer.get(_PERIPHERALS), 0)
             readers[_PERIPHERALS].append(task)
@@ -209,10 +211,10 @@ def _connect(tasks: list[Task], exits: dict[Op, set[Reg]]) -> None:
             if len(requests[op.dst]) >= TMU_DEPTH:
                 after(pops[op.dst][len(requests[op.dst]) - TMU_DEPTH], 1)
             requests[op.dst].append(task)
-        elif op.name == "pop":
-            task.request = requests[op.attr][len(pops[op.attr])]
+        elif op.tmu:
+            task.request = requests[op.tmu][len(pops[op.tmu])]
             after(task.request, 1)
-            pops[op.attr].append(task)
+            pops[op.tmu].append(task)
         elif MUTEX in op.srcs:
             # All QPUs wait while one holds the mutex, so it first does all that it can. That
             # also completes every load before a store can change what it reads.

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from vc4rt.compiler.backend.codegen import vpm
+from vc4rt.compiler.backend.codegen import opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import Allocation
+from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.liveness import blocks_of, step_back
 from vc4rt.compiler.backend.codegen.machine import (
     BATCH,
@@ -24,14 +25,14 @@ from vc4rt.compiler.backend.codegen.machine import (
     STREAM,
     UNIFORM,
     UNIFORMS_ADDRESS,
-    Emitter,
     Label,
     Op,
     Reg,
 )
-from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.executable import Uniform, UniformKey
 from vc4rt.qpu.isa import LANES, BranchCond, Cond
 from vc4rt.qpu.launch import ROW_BYTES
+from vc4rt.qpu.origins import Cause, Origin
 
 _FINISHED, _NOT_STARTED = 0, 1  # in RESUME, in place of an address
 
@@ -39,7 +40,7 @@ _FINISHED, _NOT_STARTED = 0, 1  # in RESUME, in place of an address
 @dataclass
 class Expanded:
     ops: list[Op]
-    uniforms: list[tuple[Uniform, int]]
+    uniforms: list[UniformKey]
     frame_bytes: int
 
 
@@ -51,6 +52,7 @@ class _Expander:
     def __init__(self, allocation: Allocation, private_bytes: int) -> None:
         ops = allocation.ops
         self._e = e = Emitter()
+        e.origin = ops[0].origin
         self._hand_over = Label()
         self._saved, self._batch_slots = _batch_state(ops)
         # A frame holds private variables, then spill slots, then registers saved at a barrier.
@@ -61,55 +63,55 @@ class _Expander:
         )
 
         first = [(Uniform.FRAMES, 0, FRAME)] if self._frame_bytes else []
-        first += [(Uniform.STREAM, 0, STREAM)] * any(op.name == "reread" for op in ops)
+        first += [(Uniform.STREAM, 0, STREAM)] * any(op.opcode is opcodes.REREAD for op in ops)
         for _, _, reg in first:
             e.mov(reg, UNIFORM)
         self._uniforms = [(kind, index) for kind, index, _ in first]
-        self._uniforms += [op.attr for op in ops if op.name == "uniform"]
-        self._uniforms += dict.fromkeys(op.attr for op in ops if op.name == "reread")
+        self._uniforms += _keys(ops, opcodes.UNIFORM)
+        self._uniforms += dict.fromkeys(_keys(ops, opcodes.REREAD))
         self._positions = {key: 4 * index for index, key in enumerate(self._uniforms)}
         for op in ops:
-            e.line, e.depth = op.line, op.depth
+            e.origin, e.depth = op.origin, op.depth
             self._expand(op)
         self.result = Expanded(e.ops, self._uniforms, self._frame_bytes)
 
     def _expand(self, op: Op) -> None:
         e = self._e
-        match op.name, op.dst, op.srcs:
-            case "uniform", dst, _:
+        match op.opcode, op.dst, op.srcs:
+            case opcodes.UNIFORM, dst, _:
                 e.mov(dst, UNIFORM)
-            case "reread", dst, _:
-                e.mov(R5, self._positions[op.attr])
+            case opcodes.REREAD, dst, _ if op.uniform:
+                e.mov(R5, self._positions[op.uniform])
                 e.set(UNIFORMS_ADDRESS, "add", STREAM, R5)
                 e.mov(dst, UNIFORM)
-            case "stage", _, values:
+            case opcodes.STAGE, _, values:
                 vpm.lock(e)
                 vpm.stage(e, values, vpm.COLUMNS)
-            case "spill", Reg() as slot, [Reg() as value]:
+            case opcodes.SPILL, Reg() as slot, [Reg() as value]:
                 vpm.save(e, [value], *self._slot_address(slot))
-            case "reload", Reg() as value, [Reg() as slot]:
+            case opcodes.RELOAD, Reg() as value, [Reg() as slot]:
                 vpm.restore(e, [value], *self._slot_address(slot))
-            case "barrier", _, _:
+            case opcodes.BARRIER, _, _:
                 e.test("mov", LAST_BATCH)
-                with e.rarely(BranchCond.ANY_ZC):
+                with e.cold_block(BranchCond.ANY_ZC):
                     vpm.save(e, self._saved[op], BATCH_FRAME, self._saved_at)
-                    e.emit("call", attr=(self._hand_over, frozenset()))
+                    e.emit(opcodes.CALL, target=self._hand_over)
                     vpm.restore(e, self._saved[op], BATCH_FRAME, self._saved_at)
-            case "enter_batches", _, _:
+            case opcodes.ENTER_BATCHES, _, _:
                 self._go_to_first_batch()
                 e.test("sub", LAST_BATCH, LANE)
                 e.mov(RESUME, _NOT_STARTED)
                 e.mov(RESUME, _FINISHED, Cond.CS)
-            case "leave_batches", _, _:
-                self._leave_batches(op.attr[0])
-            case "undef", Reg(in_frame=True), _:
+            case opcodes.LEAVE_BATCHES, _, _:
+                self._leave_batches(op.label)
+            case opcodes.UNDEF, Reg(in_frame=True), _:
                 pass
             case _:
                 e.ops.append(op)
 
     def _slot_address(self, slot: Reg) -> tuple[Reg, int]:
         frame = BATCH_FRAME if slot in self._batch_slots else FRAME
-        return frame, self._slots_at + (slot.home or 0) * ROW_BYTES
+        return frame, self._slots_at + slot.slot * ROW_BYTES
 
     def _go_to_first_batch(self, cond: int = Cond.ALWAYS) -> None:
         self._e.mov(BATCH, 0, cond)
@@ -120,8 +122,9 @@ class _Expander:
     def _leave_batches(self, start: Label) -> None:
         e, done = self._e, Label()
         e.test("mov", LAST_BATCH)
-        with e.rarely(BranchCond.ANY_ZC, done):
+        with e.cold_block(BranchCond.ANY_ZC, done):
             e.mov(LINK, _FINISHED)
+            e.origin = Origin(cause=Cause.BARRIER)
             self._next_batch(start, done)
         e.place(done)
 
@@ -144,22 +147,26 @@ class _Expander:
             e.branch(next_batch, BranchCond.ALL_ZS)
         e.test("xor", LINK, _NOT_STARTED)
         e.branch(start, BranchCond.ALL_ZS)
-        e.emit("return", None, LINK)
+        e.emit(opcodes.RETURN, None, LINK)
+
+
+def _keys(ops: list[Op], opcode: opcodes.Opcode) -> list[UniformKey]:
+    return [op.uniform for op in ops if op.opcode is opcode and op.uniform]
 
 
 def _batch_state(ops: list[Op]) -> tuple[dict[Op, list[Reg]], set[Reg]]:
     """Return the registers to save at each barrier, and the slots that no two batches share."""
-    names = [op.name for op in ops]
-    if "enter_batches" not in names:
+    names = [op.opcode for op in ops]
+    if opcodes.ENTER_BATCHES not in names:
         return {}, set()
-    # Whatever the batches share is live all through them, so none of them writes its home.
-    inside = ops[names.index("enter_batches") : names.index("leave_batches")]
+    # Whatever the batches share is live all through them, so none of them writes its register.
+    inside = ops[names.index(opcodes.ENTER_BATCHES) : names.index(opcodes.LEAVE_BATCHES)]
     written = {op.dst for op in inside if isinstance(op.dst, Reg)}
     saved = {}
     for block in blocks_of(ops):
         live = block.live_out.copy()
         for op in reversed(block.ops):
-            if op.name == "barrier":
+            if op.opcode is opcodes.BARRIER:
                 saved[op] = [reg for reg in PHYSICAL if reg in live and reg in written]
             step_back(live, op)
     return saved, {reg for reg in written if reg.in_frame}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 
-from vc4rt.compiler.backend.codegen.allocate import allocate, weight
+from vc4rt.compiler.backend.codegen import opcodes
+from vc4rt.compiler.backend.codegen.allocate import allocate, frequency
+from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.expand import expand
 from vc4rt.compiler.backend.codegen.link import link
 from vc4rt.compiler.backend.codegen.machine import (
@@ -18,33 +19,40 @@ from vc4rt.compiler.backend.codegen.machine import (
     PHYSICAL,
     RESUME,
     STREAM,
-    Emitter,
     Op,
     Reg,
 )
 from vc4rt.compiler.backend.codegen.regions import regions_of
 from vc4rt.compiler.backend.codegen.select import Selector
+from vc4rt.compiler.backend.inspector import Inspector
 from vc4rt.qpu.executable import Code, Uniform
 from vc4rt.qpu.isa import SEMAPHORE_DECREMENT, BranchCond, encode_all
+from vc4rt.qpu.origins import Cause, Origin
 
 _SHARED_CONSTANTS = 20
+_OVERHEAD = Origin(cause=Cause.WORK_ITEM_LOOP)
 
 
-def generate(selected: Selector, private_bytes: int, show: Callable[[str, list[Op]], None]) -> Code:
+def generate(selected: Selector, private_bytes: int, inspect: Inspector) -> Code:
     reserved = {LINK, STREAM, FRAME}
     if selected.batched:
         reserved |= {BATCH, LAST_BATCH, BATCH_FRAME, RESUME}
     ops = _with_prologue_and_epilogue(selected)
-    show("select", ops)
-    allocation = allocate(ops, [home for home, reg in enumerate(PHYSICAL) if reg not in reserved])
+    inspect.ops("select", ops)
+    allocation = allocate(
+        ops, [number for number, reg in enumerate(PHYSICAL) if reg not in reserved]
+    )
+    inspect.ops("registers", allocation.ops, allocated=True)
     expanded = expand(allocation, private_bytes)
-    show("allocate", expanded.ops)
+    inspect.ops("allocate", expanded.ops, allocated=True, expanded=True)
     regions = regions_of(expanded.ops, reserved)
-    for routine in selected.calls.shared.values():
-        regions += regions_of(routine.ops, set())
-    instructions, lines = link(regions)
+    routines = [regions_of(routine.ops, set()) for routine in selected.calls.shared.values()]
+    instructions, source_map = link(regions, routines)
     return Code(
-        encode_all(instructions), tuple(expanded.uniforms), expanded.frame_bytes, tuple(lines)
+        encode_all(instructions),
+        tuple(expanded.uniforms),
+        expanded.frame_bytes,
+        source_map=source_map.pack(),
     )
 
 
@@ -52,13 +60,13 @@ def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
     def uniform(kind: Uniform) -> Reg:
         return selected.uniforms.setdefault((kind, 0), Reg())
 
-    end = Emitter()
+    start, end = Emitter(), Emitter()
+    start.origin = end.origin = _OVERHEAD
     _finish(end, uniform(Uniform.QPU_INDEX), uniform(Uniform.QPU_COUNT))
     items = uniform(Uniform.GROUP_ITEMS) if selected.batched else None
-    start = Emitter()
     for key, reg in selected.uniforms.items():
-        start.emit("uniform", reg, attr=key)
-        reg.remake = start.ops[-1]
+        start.emit(opcodes.UNIFORM, reg, uniform=key)
+        reg.rematerialise = start.ops[-1]
     if items:
         start.set(LAST_BATCH, "shr", start("sub", items, 1), 4)
     return start.ops + _share_constants(selected.e.ops) + end.ops
@@ -67,31 +75,37 @@ def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
 def _finish(e: Emitter, index: Reg, count: Reg) -> None:
     """The firmware takes the first interrupt for the end, so QPU 0 waits for the others."""
     e.test("mov", index)
-    with e.rarely(BranchCond.ALL_ZS):
+    with e.cold_block(BranchCond.ALL_ZS):
         e.set(left := e.reg(), "sub", count, 1, sets_flags=True)
         with e.skipping(BranchCond.ALL_ZS), e.loop() as wait:
             e.set(left, "sub", left, 1, sets_flags=True)
-            e.emit("semaphore", attr=SEMAPHORE_DECREMENT)
+            e.emit(opcodes.SEMAPHORE, immediate=SEMAPHORE_DECREMENT)
             e.branch(wait, BranchCond.ANY_ZC)
         e.mov(HOST_INTERRUPT, 1)
-        e.emit("end")
-    e.emit("semaphore", attr=0)
-    e.emit("end")
+        e.emit(opcodes.END)
+    e.emit(opcodes.SEMAPHORE, immediate=0)
+    e.emit(opcodes.END)
 
 
 def _share_constants(ops: list[Op]) -> list[Op]:
     """Load the most used constants once, at the start: a load takes a whole instruction."""
-    loads = [op for op in ops if op.name == "ldi" and isinstance(op.dst, Reg) and op.dst.remake]
+    loads = [
+        op
+        for op in ops
+        if op.opcode is opcodes.LDI and isinstance(op.dst, Reg) and op.dst.rematerialise
+    ]
     uses: Counter[int] = Counter()
     for op in loads:
-        uses[op.attr] += weight(op) if op.depth > 0 else 0
+        uses[op.immediate] += frequency(op) if op.depth > 0 else 0
     first = {
-        bits: Op("ldi", Reg(), attr=bits) for bits, n in uses.most_common(_SHARED_CONSTANTS) if n
+        bits: Op(opcodes.LDI, Reg(), immediate=bits, origin=_OVERHEAD)
+        for bits, n in uses.most_common(_SHARED_CONSTANTS)
+        if n
     }
     for op in first.values():
         assert isinstance(op.dst, Reg)
-        op.dst.remake = op
-    shared = {op.dst: first[op.attr].dst for op in loads if op.attr in first}
+        op.dst.rematerialise = op
+    shared = {op.dst: first[op.immediate].dst for op in loads if op.immediate in first}
     for op in ops:
         op.srcs = [shared.get(src) or src if isinstance(src, Reg) else src for src in op.srcs]
     return [*first.values(), *(op for op in ops if op.dst not in shared)]

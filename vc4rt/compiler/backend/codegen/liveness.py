@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from vc4rt.compiler.backend.codegen.machine import Label, Op, Reg
-from vc4rt.qpu.isa import BranchCond
-
-TERMINATORS = frozenset({"branch", "call", "return", "end", "leave_batches"})
+from vc4rt.compiler.backend.codegen import opcodes
+from vc4rt.compiler.backend.codegen.machine import Op, Reg
 
 
 @dataclass(eq=False)
@@ -18,27 +16,21 @@ class Block:
     live_out: set[Reg] = field(default_factory=set)
 
 
-def falls_through(op: Op) -> bool:
-    if op.name == "branch":
-        return bool(op.attr[1] != BranchCond.ALWAYS)
-    return op.name not in ("return", "end")
-
-
 def blocks_of(ops: list[Op]) -> list[Block]:
     blocks: list[Block] = []
     for index, op in enumerate(ops):
-        if not blocks or op.name == "label" or ops[index - 1].name in TERMINATORS:
+        if not blocks or op.opcode is opcodes.LABEL or ops[index - 1].opcode.ends_block:
             blocks.append(Block(index))
         blocks[-1].ops.append(op)
 
-    labelled: dict[Label, Block] = {b.ops[0].attr: b for b in blocks if b.ops[0].name == "label"}
+    labelled = {b.ops[0].label: b for b in blocks if b.ops[0].opcode is opcodes.LABEL}
     successors: dict[Block, list[Block]] = {}
     killed: dict[Block, set[Reg]] = {}
     for index, block in enumerate(blocks):
         last = block.ops[-1]
-        successors[block] = blocks[index + 1 : index + 2] if falls_through(last) else []
-        if last.name in ("branch", "leave_batches"):
-            successors[block].append(labelled[last.attr[0]])
+        successors[block] = blocks[index + 1 : index + 2] if last.falls_through else []
+        if last.opcode.jumps:
+            successors[block].append(labelled[last.label])
         killed[block] = {op.dst for op in block.ops if isinstance(op.dst, Reg)}
         for op in reversed(block.ops):
             step_back(block.live_in, op)

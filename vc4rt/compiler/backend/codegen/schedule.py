@@ -1,6 +1,6 @@
 """List scheduling of one region: pairs the two ALUs, hides latencies and uses the accumulators.
 
-Every value arrives with a home in a register file. One that stays within the region moves to r0, r1
+Every value arrives with a physical register. One that stays within the region moves to r0, r1
 or r2 if one is free when it is made. r3 is kept for operands that cannot be read where they are.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from bisect import insort
 
+from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.bundle import (
     ACCUMULATOR,
     EITHER,
@@ -21,16 +22,21 @@ from vc4rt.compiler.backend.codegen.bundle import (
 from vc4rt.compiler.backend.codegen.dependencies import TMU_LATENCY, Task, Web
 from vc4rt.compiler.backend.codegen.machine import FILE_SIZE, R4, R5, Op, Port, Reg
 from vc4rt.qpu.isa import DELAY_SLOTS, Mux
+from vc4rt.qpu.origins import UNKNOWN
 
 _WINDOW = 64  # operations past the oldest one left; it keeps the time linear
 _TRIES = 10  # candidates for each instruction
 _NEAR = 8  # operations; a value used for longer than this would hog an accumulator
+_NEAR_PER_USE = 2  # more, for each of its uses
+_ADJACENT = 3  # operations; a use this close will probably be ready next
+_ACCUMULATORS = 3  # r0 to r2
+_LONG_AGO = -2  # a cycle too early to cause a hazard
 _R3 = Place(ACCUMULATOR, Mux.R3)
 
 
-def home(reg: Reg) -> Place:
-    assert reg.home is not None
-    return Place(*divmod(reg.home, FILE_SIZE))
+def place_of(reg: Reg) -> Place:
+    assert reg.physical is not None
+    return Place(*divmod(reg.physical, FILE_SIZE))
 
 
 def schedule(tasks: list[Task], just_written: set[Place]) -> list[Bundle | Op]:
@@ -39,9 +45,9 @@ def schedule(tasks: list[Task], just_written: set[Place]) -> list[Bundle | Op]:
     for task in reversed(tasks):
         if task.fence and task.cycle is not None:
             items.insert(task.cycle - DELAY_SLOTS, task.op)
-    line = next((item.line for item in items if item.line), 0)
+    origin = next((item.origin for item in items if item.origin), UNKNOWN)
     for item in items:  # a nop belongs to what it waits behind
-        item.line = line = item.line or line
+        item.origin = origin = item.origin or origin
     return items
 
 
@@ -53,10 +59,10 @@ class _Scheduler:
         self._admitted = 0  # the tasks before this one have come into the window
         self._ready: list[Task] = []  # the most urgent first
         self._fence: Task | None = None  # one that is ready
-        self._held: list[Web | None] = [None] * 3  # by the accumulators
+        self._held: list[Web | None] = [None] * _ACCUMULATORS  # by the accumulators
         self._left: dict[Web, int] = {}  # uses of each value in an accumulator
         self._in_r3: Web | Port | None = None
-        self._r3_written = -2
+        self._r3_written = _LONG_AGO
         self._r3_for: Task | None = None  # which has yet to read it
         self._stalled = 0  # cycles that pops have probably waited so far
         self._arrival: dict[Task | None, int] = {}  # of each request's result
@@ -144,7 +150,7 @@ class _Scheduler:
         elif web is None:
             dst = NOWHERE
         else:
-            dst = home(web.reg) if taken is None else Place(ACCUMULATOR, taken)
+            dst = place_of(web.reg) if taken is None else Place(ACCUMULATOR, taken)
         if not bundle.add(Half(op, dst, srcs), task.peripheral):
             return False
 
@@ -170,7 +176,7 @@ class _Scheduler:
             return _R3
         if isinstance(operand, Web):
             return (
-                home(operand.reg)
+                place_of(operand.reg)
                 if operand.accumulator is None
                 else Place(ACCUMULATOR, operand.accumulator)
             )
@@ -182,7 +188,7 @@ class _Scheduler:
         self, bundle: Bundle, task: Task, operand: Web | Port | int, src: Place
     ) -> None:
         assert not isinstance(operand, int)
-        move = Half(Op("mov", line=task.op.line), _R3, [src])
+        move = Half(Op(opcodes.MOV, origin=task.op.origin), _R3, [src])
         if self._r3_for is None and bundle.add(move, peripheral=False):
             self._in_r3, self._r3_for, self._r3_written = operand, task, self._cycle
 
@@ -199,7 +205,7 @@ class _Scheduler:
         ]
         if not free or len(web.users) == 1:
             return None
-        dense = web.users[-1].index - task.index <= _NEAR + 2 * len(web.users)
-        soon = web.users[1].waiting <= 1 + (web.users[1].index - task.index <= 3)
+        dense = web.users[-1].index - task.index <= _NEAR + _NEAR_PER_USE * len(web.users)
+        soon = web.users[1].waiting <= 1 + (web.users[1].index - task.index <= _ADJACENT)
         rotated = any(user.op.rotation for user in web.users)
         return free[0] if rotated or (dense and (soon or len(free) > 1)) else None

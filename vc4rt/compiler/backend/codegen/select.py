@@ -7,11 +7,13 @@ copy and a conditional write, into which an operation with no other use is folde
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 
 from vc4rt.compiler.backend import ir
 from vc4rt.compiler.backend.builder import is_comparison, negation_of
+from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.calls import Calls, Routine
+from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import (
     BATCH,
     BATCH_FRAME,
@@ -20,16 +22,18 @@ from vc4rt.compiler.backend.codegen.machine import (
     R4,
     SFUS,
     TMUS,
-    Emitter,
     Port,
     Reg,
     Source,
     any_lane,
     no_lane,
+    opposite,
 )
 from vc4rt.compiler.backend.codegen.routines import atomics, rows, stores
 from vc4rt.compiler.backend.ir import WORD, Batches, Guard, Loop, Node, Transfer, Value
+from vc4rt.qpu.executable import UniformKey
 from vc4rt.qpu.isa import Cond
+from vc4rt.qpu.origins import Cause, Origin
 
 _TESTS = {
     "eq": ("xor", Cond.ZS),
@@ -47,9 +51,10 @@ class Selector:
         self.batched = any(isinstance(node, Batches) for node in nodes)
         self.local_in_vpm = not any(map(_needs_local_ram, values))
         self.e = Emitter()
+        self.e.origin = Origin(cause=Cause.WORK_ITEM_LOOP)
         self._uses = _count_uses(nodes)
         self.calls = Calls(self.e, filter(None, map(self._routine, values)))
-        self.uniforms: dict[Hashable, Reg] = {}
+        self.uniforms: dict[UniformKey, Reg] = {}
         self._regs: dict[Value, Source] = {}
         self._folded: set[Value] = set()
         self._flags: tuple[Value, int] | None = None  # what they hold, under which condition
@@ -73,7 +78,7 @@ class Selector:
         for node in body:
             if isinstance(node, Value):
                 if (self._uses[node] or node.op in ir.EFFECTS) and node not in self._folded:
-                    self.e.line = node.line
+                    self.e.origin = node.origin or self.e.origin
                     self._value(node)
             elif isinstance(node, Loop):
                 self._loop(node)
@@ -85,11 +90,11 @@ class Selector:
     def _source(self, value: Value) -> Source:
         match value.op:
             case "const":
-                return value.ones
+                return value.number
             case "undef":
                 return 0
             case "uniform":
-                return self.uniforms.setdefault(value.attr, Reg())
+                return self.uniforms.setdefault(value.key, Reg())
             case "lane":
                 return LANE
             case "batch":
@@ -100,7 +105,7 @@ class Selector:
 
     def _copy(self, dst: Reg, value: Value) -> None:
         if value.op == "undef":
-            self.e.emit("undef", dst)
+            self.e.emit(opcodes.UNDEF, dst)
         else:
             self.e.mov(dst, self._source(value))
 
@@ -121,7 +126,7 @@ class Selector:
         elif value.op == "gather":
             self._gathers += 1
             self._request(TMUS[self._gathers % 2], value.args[0])
-            e.emit("pop", R4, attr=TMUS[self._gathers % 2])
+            e.emit(opcodes.POP, R4, tmu=TMUS[self._gathers % 2])
             e.mov(result, R4)
         else:
             self._forget_flags()
@@ -133,7 +138,7 @@ class Selector:
                 ]
                 result = self.calls.call(routine, args[: routine.parameters], staged) or result
             elif self.batched:
-                e.emit("barrier")
+                e.emit(opcodes.BARRIER)
             self._forget_flags()
         self._regs[value] = result
 
@@ -170,7 +175,7 @@ class Selector:
     def _condition(self, truth: Value) -> int:
         """Get a truth value into the flags, and return the condition under which it holds."""
         if negated := negation_of(truth):
-            return self._condition(negated) ^ 1
+            return opposite(self._condition(negated))
         if self._flags is None or self._flags[0] is not truth:
             self._flags = truth, self._test(truth)
         self._flags_used_at = len(self.e.ops)
@@ -203,7 +208,7 @@ class Selector:
         def reusable(value: Value) -> int:
             if value.op in ir.LEAVES:
                 return 0
-            if value.op in ("merge", "select"):
+            if value.op in ("phi", "select"):
                 return 3
             return 2 * (value.op not in ir.ALU) if self._uses[value] == 1 else 1
 
@@ -229,51 +234,55 @@ class Selector:
     # Structure
 
     def _loop(self, loop: Loop) -> None:
-        # Copies at both ends keep merges from overwriting each other; most coalesce away.
-        e, carriers = self.e, [Reg() for _ in loop.merges]
-        for carrier, merge in zip(carriers, loop.merges, strict=True):
-            self._copy(carrier, merge.before)
+        # Copies at both ends keep phis from overwriting each other; most coalesce away.
+        e, carriers = self.e, [Reg() for _ in loop.phis]
+        for carrier, phi in zip(carriers, loop.phis, strict=True):
+            self._copy(carrier, phi.before)
         # Past the loop, read the copy and let the original die, so the two can share a register.
         made_inside = {
-            merge.after: carrier
-            for carrier, merge in zip(carriers, loop.merges, strict=True)
-            if merge.after not in self._regs and merge.after.op not in ir.LEAVES
+            phi.after: carrier
+            for carrier, phi in zip(carriers, loop.phis, strict=True)
+            if phi.after not in self._regs and phi.after.op not in ir.LEAVES
         }
         with e.loop() as top:
             self._forget_flags()
-            for carrier, merge in zip(carriers, loop.merges, strict=True):
-                self._regs[merge.value] = e("mov", carrier)
+            for carrier, phi in zip(carriers, loop.phis, strict=True):
+                self._regs[phi.value] = e("mov", carrier)
             self._body(loop.body)
+            e.origin = loop.condition.origin or e.origin
             cond = self._condition(loop.condition)
-            for carrier, merge in zip(carriers, loop.merges, strict=True):
-                self._copy(carrier, merge.after)
+            for carrier, phi in zip(carriers, loop.phis, strict=True):
+                self._copy(carrier, phi.after)
             e.branch(top, any_lane(cond))
         self._regs |= made_inside
         self._forget_flags()
 
     def _guard(self, guard: Guard) -> None:
-        cond, results = self._condition(guard.condition), [Reg() for _ in guard.merges]
-        outer = {m.before: self._regs[m.before] for m in guard.merges if m.before in self._regs}
-        for result, merge in zip(results, guard.merges, strict=True):
-            self._copy(result, merge.before)
+        self.e.origin = guard.condition.origin or self.e.origin
+        cond, results = self._condition(guard.condition), [Reg() for _ in guard.phis]
+        outer = {m.before: self._regs[m.before] for m in guard.phis if m.before in self._regs}
+        for result, phi in zip(results, guard.phis, strict=True):
+            self._copy(result, phi.before)
         # As past a loop, reading the copy lets the original die.
-        for result, merge in zip(results, guard.merges, strict=True):
-            if merge.before in outer:
-                self._regs[merge.before] = result
+        for result, phi in zip(results, guard.phis, strict=True):
+            if phi.before in outer:
+                self._regs[phi.before] = result
         with self.e.skipping(no_lane(cond)):
             self._body(guard.body)
             self._regs |= outer
-            for result, merge in zip(results, guard.merges, strict=True):
-                self._copy(result, merge.after)
-                self._regs[merge.value] = result
+            for result, phi in zip(results, guard.phis, strict=True):
+                self._copy(result, phi.after)
+                self._regs[phi.value] = result
         self._forget_flags()
 
     def _batches(self, batches: Batches) -> None:
-        self.e.emit("enter_batches")
+        self.e.origin = origin = Origin(cause=Cause.WORK_ITEM_LOOP)
+        self.e.emit(opcodes.ENTER_BATCHES)
         with self.e.loop() as top:
             self._forget_flags()
             self._body(batches.body)
-            self.e.emit("leave_batches", attr=(top, None))
+            self.e.origin = origin
+            self.e.emit(opcodes.LEAVE_BATCHES, target=top)
         self._forget_flags()
 
 
@@ -298,7 +307,7 @@ def _count_uses(nodes: list[Node]) -> Counter[Value]:
     for node in nodes:
         if isinstance(node, Loop | Guard):
             uses.update(tested(node.condition))
-            uses.update(value for merge in node.merges for value in (merge.before, merge.after))
+            uses.update(value for phi in node.phis for value in (phi.before, phi.after))
     for node in reversed(nodes):
         if isinstance(node, Value) and (uses[node] or node.op in ir.EFFECTS):
             if is_comparison(node):

@@ -1,12 +1,15 @@
 """Set-up words for the VPM and its DMA engines, and the moves of whole rows that use them.
 
-Every DMA goes through the staging rows, from row 0, while the QPU holds the mutex.
+Every DMA goes through the staging rows, from row 0, while the QPU holds the mutex. The fields
+are those of section 7, "VPM and VCD", of Broadcom's guide, whose names stand beside them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import (
     DMA_LOAD,
     DMA_STORE,
@@ -15,32 +18,69 @@ from vc4rt.compiler.backend.codegen.machine import (
     READ_SETUP,
     VPM,
     WRITE_SETUP,
-    Emitter,
     Reg,
     Source,
 )
 from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import ROW_BYTES, STAGING_ROWS
 
-DMA_STORE_GAP = 3 << 30  # plus the bytes between one memory row and the next
-GAP_BITS = 16
-# Where a store's set-up word has its count of rows, of items in each, its first row and column.
-ROWS_SHIFT, ITEMS_SHIFT, ROW_SHIFT, COLUMN_SHIFT = 23, 16, 7, 3
-COLUMNS = 1 << 12 | 2 << 8  # sets up vectors of words that run down one column after another
+
+class Field(NamedTuple):
+    """A bit field of a set-up word. A count that just overflows one is written as 0."""
+
+    shift: int
+    bits: int
+
+    def __call__(self, value: int) -> int:
+        return value % (1 << self.bits) << self.shift
+
+
+KIND = Field(30, 2)  # of set-up word
+_DMA, _DMA_GAP = 2, 3
+
+# A QPU's own reads and writes. Only a read has a count.
+ACCESS_COUNT = Field(20, 4)  # NUM
+ACCESS_STRIDE = Field(12, 6)  # STRIDE
+ACCESS_HORIZONTAL = Field(11, 1)  # HORIZ
+ACCESS_SIZE = Field(8, 2)  # SIZE
+
+# A DMA store (VDW).
+STORE_ROWS = Field(23, 7)  # UNITS
+STORE_ITEMS = Field(16, 7)  # DEPTH: in each row
+STORE_HORIZONTAL = Field(14, 1)  # HORIZ
+STORE_ROW, STORE_COLUMN = Field(7, 7), Field(3, 4)  # VPMBASE: where it starts in the VPM
+STORE_WIDTH = Field(0, 3)  # MODEW
+STORE_GAP = Field(0, 16)  # STRIDE: the guide says 13 bits, but GPU_FFT relies on 16
+
+# A DMA load (VDR).
+LOAD_MEMORY_PITCH = Field(24, 4)  # MPITCH: rows are 8 << this bytes apart
+LOAD_ITEMS = Field(20, 4)  # ROWLEN
+LOAD_ROWS = Field(16, 4)  # NROWS
+LOAD_VPM_PITCH = Field(12, 4)  # VPITCH
+
+_SIZES = {1: 0, 2: 1, 4: 2}  # by the bytes of an item
+_WIDTHS = {1: 4, 2: 2, 4: 0}
+_PITCH_OF_A_ROW = 3
+
+DMA_STORE_GAP = KIND(_DMA_GAP)  # plus the bytes between one memory row and the next
+# Sets up vectors of words that run down one column after another.
+COLUMNS = ACCESS_STRIDE(1) | ACCESS_SIZE(_SIZES[4])
 
 
 def access(item_bytes: int = 4, rows: int = 0) -> int:
-    """Set up packed, horizontal vectors, one row after another. Only a read needs a count."""
-    return rows % 16 << 20 | 1 << 12 | 1 << 11 | item_bytes // 2 << 8
+    """Set up packed, horizontal vectors, one row after another."""
+    size = ACCESS_SIZE(_SIZES[item_bytes])
+    return ACCESS_COUNT(rows) | ACCESS_STRIDE(1) | ACCESS_HORIZONTAL(1) | size
 
 
 def dma_store(rows: int, items: int, item_bytes: int = 4) -> int:
-    width = {4: 0, 2: 2, 1: 4}[item_bytes]
-    return 2 << 30 | rows << ROWS_SHIFT | items << ITEMS_SHIFT | 1 << 14 | width
+    width = STORE_WIDTH(_WIDTHS[item_bytes])
+    return KIND(_DMA) | STORE_ROWS(rows) | STORE_ITEMS(items) | STORE_HORIZONTAL(1) | width
 
 
 def dma_load(rows: int, words: int) -> int:
-    return 1 << 31 | 3 << 24 | words % 16 << 20 | rows % 16 << 16 | 1 << 12  # rows 64 bytes apart
+    pitches = LOAD_MEMORY_PITCH(_PITCH_OF_A_ROW) | LOAD_VPM_PITCH(1)
+    return KIND(_DMA) | LOAD_ROWS(rows) | LOAD_ITEMS(words) | pitches
 
 
 def lock(e: Emitter) -> None:

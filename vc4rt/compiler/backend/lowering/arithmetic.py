@@ -48,7 +48,7 @@ def _float(b: Builder, name: str, made: Instruction, target: Type, args: list[Va
         case "fcmp":
             return [floats.compare(b, made.detail, x, y, bool(made.flags & {"fast", "nnan"}))]
         case "is.fpclass":
-            return [floats.in_class(b, x, y.ones)]
+            return [floats.in_class(b, x, y.nonzero_bits)]
         case "fptosi" | "fptoui":
             return floats.to_integer(b, x, target.bits, signed=name == "fptosi")
         case "fptosi.sat" | "fptoui.sat" if target.bits <= 64:

@@ -16,6 +16,7 @@ from vc4rt.compiler.backend.analysis.accesses import accesses_of
 from vc4rt.compiler.backend.analysis.uniformity import Uniformity
 from vc4rt.compiler.backend.ir import Value
 from vc4rt.compiler.backend.lowering import integers
+from vc4rt.compiler.backend.lowering.causes import cause_of
 from vc4rt.compiler.backend.lowering.instructions import Instructions
 from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable, waiting
@@ -23,7 +24,7 @@ from vc4rt.compiler.llvm.flow import Flow, Loop, Node
 from vc4rt.compiler.llvm.module import Block, Instruction, UnsupportedError
 from vc4rt.compiler.llvm.types import Type
 
-_WORTH_SKIPPING = 16  # LLVM instructions; a skip costs about five of the QPU's
+_SKIP_THRESHOLD = 16  # LLVM instructions; a skip costs about five of the QPU's
 
 
 class ControlFlow:
@@ -73,8 +74,8 @@ class ControlFlow:
                         yield operand.value, operand.type, user
 
     def _is_kept_for(self, name: str, user: str) -> bool:
-        home = self._flow.defined_in.get(name)
-        return home is not None and self._uniformity.diverges(home, user)
+        source = self._flow.defined_in.get(name)
+        return source is not None and self._uniformity.diverges(source, user)
 
     def _cost(self, node: Node) -> int:
         if node not in self._costs:
@@ -84,13 +85,13 @@ class ControlFlow:
     def _find_cost(self, node: Node) -> int:
         """Memory and loops always count as costly: they must never run with no lane at all."""
         if isinstance(node.content, Loop):
-            return _WORTH_SKIPPING
+            return _SKIP_THRESHOLD
         cost = 0
         for made in node.content.body[:-1]:
             if any(accesses_of(made)) or made.detail in ("barrier", "printf"):
-                return _WORTH_SKIPPING
+                return _SKIP_THRESHOLD
             cost += (made.type.count or 1) * (16 if made.opcode.endswith(("div", "rem")) else 1)
-        for inner in node.dominated if cost < _WORTH_SKIPPING else ():
+        for inner in node.dominated if cost < _SKIP_THRESHOLD else ():
             cost += self._cost(inner)
         return cost
 
@@ -103,7 +104,7 @@ class ControlFlow:
         if isinstance(content, Block):
             self._take_phis(content)
         with ExitStack() as stack:
-            if not known_mask and self._cost(node) >= _WORTH_SKIPPING:
+            if not known_mask and self._cost(node) >= _SKIP_THRESHOLD:
                 stack.enter_context(lanes.skipping_unless(mask))
                 mask = mask_if_run or mask
             if isinstance(content, Block):
@@ -134,18 +135,19 @@ class ControlFlow:
         lanes = self._lanes
         self.block, lanes.mask = block.name, mask
         for made in (*block.phis, *block.body[:-1]):
-            self._b.line = made.line or self._b.line
+            self._b.move_to(made.location)
             if made.opcode not in ("phi", "alloca"):
                 try:
-                    self._values[made.name] = self._instructions.lower(made)
+                    with self._b.because(cause_of(made)):
+                        self._values[made.name] = self._instructions.lower(made)
                 except UnsupportedError as error:
-                    raise UnsupportedError(str(error), self._b.line) from None
+                    raise UnsupportedError(str(error), made.line) from None
             if made.name in self._kept:
                 variables = _variables("kept", made.name, made.type)
                 for variable, limb in zip(variables, self._values[made.name], strict=True):
                     lanes.assign(variable, limb)
         loop = self._flow.loop_of[block.name]
-        self._b.line = block.body[-1].line or self._b.line
+        self._b.move_to(block.body[-1].location)
         if self._uniformity.latch(loop) == block.name:
             self._set_phis(loop.headers[0])
             return
@@ -176,7 +178,7 @@ class ControlFlow:
         self._set_phis(target)
 
     def _set_phis(self, target: str) -> None:
-        # All running lanes set them: one that goes elsewhere now sets them again on its way in.
+        # All running lanes set them: one that goes elsewhere now sets them again as it enters.
         for phi in self._flow.blocks[target].phis:
             incoming = phi.operands[phi.blocks.index(self.block)]
             limbs = self._instructions.value(incoming)

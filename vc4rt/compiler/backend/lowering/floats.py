@@ -19,7 +19,7 @@ _SIGN_MASKS = {"and": MAGNITUDE, "xor": SIGN}  # with which these change only th
 
 def _may_be_nan(x: Value, depth: int = 4) -> bool:
     """The QPU's arithmetic never makes a NaN, so most comparisons need no test for one."""
-    if x.op in ("fadd", "fsub", "fmul", "itof") or x.ones & MAGNITUDE <= INFINITY:
+    if x.op in ("fadd", "fsub", "fmul", "itof") or x.nonzero_bits & MAGNITUDE <= INFINITY:
         return False
     sign_only = x.op in _SIGN_MASKS and x.args[1].constant == _SIGN_MASKS[x.op]
     sources = x.args[:1] if sign_only else x.args[-2:]
@@ -44,7 +44,7 @@ def compare(b: Builder, predicate: str, x: Value, y: Value, assume_numbers: bool
         return b("xor", unordered, int(predicate == "ord"))
     relation = predicate[1:]
     if relation in ("eq", "ne"):
-        if y.op == "const" and y.ones & MAGNITUDE:
+        if y.op == "const" and y.number & MAGNITUDE:
             holds = b("eq", x, y)
         elif y.op == "const":
             holds = b("eq", b("shl", x, 1), 0)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from vc4rt.compiler import primitives
-from vc4rt.compiler.backend.builder import signed, split_offset
-from vc4rt.compiler.backend.ir import Value
+from vc4rt.compiler.backend.builder import split_offset
+from vc4rt.compiler.backend.ir import Value, signed
 from vc4rt.compiler.backend.lowering import arithmetic, integers
 from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.lanes import Lanes
@@ -97,7 +97,7 @@ class Instructions:
             case "shufflevector":
                 pool = _elements(types[0], args[0]) + _elements(types[1], args[1])
                 blank = [b.undef] * len(pool[0])
-                picks = (blank if index is b.undef else pool[index.ones] for index in args[2])
+                picks = (blank if index is b.undef else pool[index.number] for index in args[2])
                 return [limb for pick in picks for limb in pick]
             case "extractvalue":
                 return args[0][_member_limbs(types[0], made.indices)]
@@ -143,7 +143,7 @@ class Instructions:
         for operand, limbs in zip(made.operands[1:], args[1:], strict=True):
             index = integers.sign_filled(b, limbs, operand.type.bits)[0]
             if index.op == "const":
-                inner, step = inner.member(signed(index.ones))
+                inner, step = inner.member(signed(index.number))
                 offset += step
             else:
                 inner = inner.members[0]

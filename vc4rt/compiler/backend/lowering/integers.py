@@ -29,7 +29,7 @@ def resize(b: Builder, x: Limbs, bits: int) -> Limbs:
 def sign_filled(b: Builder, x: Limbs, bits: int) -> Limbs:
     """Return ``x`` with its sign copied through the rest of its top limb."""
     spare = -bits % 32
-    if not x[-1].ones << spare & SIGN:
+    if not x[-1].nonzero_bits << spare & SIGN:
         return x
     top = x[-1]
     if bits == 1:
@@ -56,7 +56,7 @@ def add(b: Builder, x: Limbs, y: Limbs) -> Limbs:
     for p, q in zip(x, y, strict=True):
         partial = b("add", p, q)
         total.append(b.select(carry, b("add", partial, 1), partial))
-        wrapped = b("ltu", partial, p) if p.ones + q.ones > WORD else b.false
+        wrapped = b("ltu", partial, p) if p.nonzero_bits + q.nonzero_bits > WORD else b.false
         carry = b("or", wrapped, b("and", carry, b("eq", partial, WORD)))
     return total
 
@@ -107,7 +107,7 @@ def compare(b: Builder, predicate: str, x: Limbs, y: Limbs, bits: int) -> Value:
 
 def extreme(b: Builder, op: str, x: Limbs, y: Limbs, bits: int, signed: bool) -> Limbs:
     """Return the ``min`` or the ``max``."""
-    if bits <= 32 and (signed or not (x[0].ones | y[0].ones) & SIGN):
+    if bits <= 32 and (signed or not (x[0].nonzero_bits | y[0].nonzero_bits) & SIGN):
         if signed:
             x, y = sign_filled(b, x, bits), sign_filled(b, y, bits)
         return resize(b, [b(op, x[0], y[0])], bits)
@@ -158,7 +158,7 @@ def product(b: Builder, p: Source, q: Source) -> Value:
     if (n := q.constant) is not None:
         if n.bit_count() == 1:
             return b("shl", p, n.bit_length() - 1)
-        if p.ones >> 24 and n.bit_count() == 2:
+        if p.nonzero_bits >> 24 and n.bit_count() == 2:
             return b("add", product(b, p, n & -n), product(b, p, n & n - 1))
         if n & SIGN and -n & WORD < 1 << 24:
             return b("sub", 0, product(b, p, -n))
@@ -167,7 +167,7 @@ def product(b: Builder, p: Source, q: Source) -> Value:
 
 
 def wide_product(b: Builder, p: Value, q: Value) -> Limbs:
-    if p.ones * q.ones <= WORD:
+    if p.nonzero_bits * q.nonzero_bits <= WORD:
         return [product(b, p, q), b.false]
     (p0, p1), (q0, q1) = ((b("and", n, 0xFFFF), b("shr", n, 16)) for n in (p, q))
     low = b("mul24", p0, q0)
@@ -191,7 +191,7 @@ def to_float(b: Builder, x: Limbs) -> Value:
     *lower, top = x
     halved = b("itof", b("shr", top, 1))
     result = b.select(b("gt", 0, top), b("fadd", halved, halved), b("itof", top))
-    if not lower or not top.ones:
+    if not lower or not top.nonzero_bits:
         return to_float(b, lower) if lower else result
     return b("fadd", b("fmul", result, 2.0 ** (32 * len(lower))), to_float(b, lower))
 
@@ -216,11 +216,11 @@ def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Lim
         quotient, rest = divide(b, absolute(b, x, bits), absolute(b, y, bits), bits, False)
         signs_differ = b("xor", x_negative, y_negative)
         return negate_if(b, signs_differ, quotient, bits), negate_if(b, x_negative, rest, bits)
-    if (n := y[0].constant) and n.bit_count() == 1 and not any(limb.ones for limb in y[1:]):
+    if (n := y[0].constant) and n.bit_count() == 1 and not any(limb.nonzero_bits for limb in y[1:]):
         rest = resize(b, [b("and", x[0], n - 1)], bits)
         return shift(b, "shr", x, b.const(n.bit_length() - 1), bits), rest
     if len(x) == 1 and y[0].constant:
-        by_constant = _divide_by_constant(b, x[0], y[0].ones)
+        by_constant = _divide_by_constant(b, x[0], y[0].number)
         return [by_constant], resize(b, [b("sub", x[0], product(b, by_constant, y[0]))], bits)
 
     # Each round multiplies by a reciprocal that is low by at most 2**-18. So the remainder never
@@ -229,7 +229,7 @@ def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Lim
     estimate = b("recip", divisor)
     reciprocal = b("fmul", estimate, b("fsub", 2 - 2.0**-20, b("fmul", divisor, estimate)))
     quotient, rest = constant(b, 0, bits), x
-    for left in range(32 * (len(x) - 1) + x[-1].ones.bit_length(), 0, -17):
+    for left in range(32 * (len(x) - 1) + x[-1].nonzero_bits.bit_length(), 0, -17):
         ratio = b("fmul", to_float(b, rest), reciprocal)
         if left < 24:
             step = [b("and", b("ftoi", ratio), 0xFFFFFF)]
@@ -245,7 +245,7 @@ def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Lim
 def _divide_by_constant(b: Builder, x: Value, divisor: int) -> Value:
     """Multiply by a rounded-up reciprocal, after Granlund and Montgomery."""
     scale = (divisor - 1).bit_length()
-    width = x.ones.bit_length()
+    width = x.nonzero_bits.bit_length()
     if width <= 15 and width + scale < 32:
         return b("shr", b("mul24", x, (1 << width + scale) // divisor + 1), width + scale)
     if width <= 31:

@@ -22,6 +22,7 @@ from vc4rt.compiler.backend.lowering.work_items import WorkItems
 from vc4rt.compiler.llvm.flow import Flow, Loop
 from vc4rt.compiler.llvm.module import Instruction, Kernel, Module, Operand
 from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.origins import Origin
 from vc4rt.signature import AddressSpace
 
 _ALIGNED = WORD - 3  # the bits that may be set in the address of a buffer or a segment
@@ -78,6 +79,9 @@ class KernelLowering:
             control = ControlFlow(lanes, self._flow, self._uniformity, values, private_changes)
             joined = self.ordering.joined_stores(stale_loads)
             memory = Memory(lanes, real, private)
+            b.origin = Origin(
+                next((i.location for i in self._kernel.instructions() if i.line), None)
+            )
             control.lower(Instructions(lanes, memory, work_items, control.lookup, locate, joined))
         return Lowered(b.body, private.size)
 
@@ -93,7 +97,7 @@ class KernelLowering:
 
     def _bind_names(self, b: Builder, private: PrivateMemory) -> dict[str, Limbs]:
         values = {
-            name: [b("add", b.uniform(base, ones=_ALIGNED), offset)]
+            name: [b("add", b.uniform(base, nonzero_bits=_ALIGNED), offset)]
             for base, offsets in (
                 (Uniform.DATA, self._constants.offsets),
                 (Uniform.LOCAL, self._locals),
@@ -107,8 +111,10 @@ class KernelLowering:
         for argument in self._kernel.arguments:
             count = -(-(argument.by_value or argument.type).size // 4)
             is_buffer = argument.type.kind == "pointer" and not argument.by_value
-            ones = _ALIGNED if is_buffer else WORD
-            words = [b.uniform(Uniform.ARGUMENT, first + index, ones) for index in range(count)]
+            nonzero_bits = _ALIGNED if is_buffer else WORD
+            words = [
+                b.uniform(Uniform.ARGUMENT, first + index, nonzero_bits) for index in range(count)
+            ]
             first += count
             if argument.by_value:
                 private.initialise(argument.name, words)

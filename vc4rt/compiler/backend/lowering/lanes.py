@@ -68,13 +68,13 @@ class Lanes:
     @contextmanager
     def repeating(self, changed: Iterable[Variable]) -> Iterator[Loop]:
         """Build a loop that may change these variables. The caller sets its condition."""
-        loop, merges = Loop(self.b.false), {}
+        loop, phis = Loop(self.b.false), {}
         for key in dict.fromkeys(changed):
-            merges[key] = self.b.carry(loop, self.get(key), (1 << key.bits) - 1)
-            self.variables[key] = merges[key].value
+            phis[key] = self.b.carry(loop, self.get(key), (1 << key.bits) - 1)
+            self.variables[key] = phis[key].value
         with self.b.inside(loop):
             yield loop
-        for key, merge in merges.items():
+        for key, phi in phis.items():
             # A register's leftovers would break the promise that the high bits are zero.
             undefined = self.get(key) is self.b.undef and key.bits < 32
-            merge.after = self.b.false if undefined else self.get(key)
+            phi.after = self.b.false if undefined else self.get(key)

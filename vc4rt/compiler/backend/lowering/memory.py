@@ -30,8 +30,8 @@ class Place:
 
     @property
     def known_alignment(self) -> int:
-        ones = self.address.ones | 4
-        return max(self.alignment, ones & -ones)
+        bits = self.address.nonzero_bits | 4
+        return max(self.alignment, bits & -bits)
 
 
 def pack(b: Builder, type_: Type, limbs: Iterable[Value]) -> list[Value]:
@@ -75,7 +75,7 @@ class Memory:
         """Return words that start with the place's bytes. What follows them is arbitrary."""
         b = self._b
         base, offset = split_offset(place.address)
-        skip = 0 if base.ones & 3 else offset % 4
+        skip = 0 if base.nonzero_bits & 3 else offset % 4
         if skip:  # then bytes of one word share its load
             aligned = replace(place, address=b("add", base, offset - skip))
             words = [*self.load(aligned, skip + size), b.false]
@@ -112,23 +112,23 @@ class Memory:
             left = min(size - offset, ROW_BYTES)
             together = place.space == AddressSpace.GLOBAL
             sizes = (n for n in (4, 2, 1) if n <= min(place.known_alignment, left))
-            unit = next(n for n in sizes if not (together and left % n))
-            count = left // unit if together else 1
-            taken = words[offset // 4 :][: -(-count * unit // 4)]
+            item_bytes = next(n for n in sizes if not (together and left % n))
+            count = left // item_bytes if together else 1
+            taken = words[offset // 4 :][: -(-count * item_bytes // 4)]
             values = [b("shr", word, 8 * (offset % 4)) for word in taken]
-            self._store_items(place, b("add", place.address, offset), values, unit, count)
-            offset += unit * count
+            self._store_items(place, b("add", place.address, offset), values, item_bytes, count)
+            offset += item_bytes * count
 
     def _store_items(
-        self, place: Place, address: Value, values: list[Value], unit: int, count: int
+        self, place: Place, address: Value, values: list[Value], item_bytes: int, count: int
     ) -> None:
-        b, access = self._b, Transfer(place.space == AddressSpace.LOCAL, False, unit, count)
+        b, access = self._b, Transfer(place.space == AddressSpace.LOCAL, False, item_bytes, count)
         if place.space == AddressSpace.PRIVATE:
-            self._private.store(place.roots, address, values[0], unit)
+            self._private.store(place.roots, address, values[0], item_bytes)
         elif not place.uniform:
             b.effect("store", self._unless_idle(address), *values, attr=access)
         elif access.local or count > 1:
-            first_lane = b("eq", b.leaf("lane", ones=15), 0)
+            first_lane = b("eq", b.leaf("lane", nonzero_bits=15), 0)
             b.effect("store", b.select(first_lane, address, IDLE), *values, attr=access)
         else:
             b.effect("store", address, *values, attr=access._replace(uniform=True))
@@ -162,20 +162,20 @@ class Memory:
             else:
                 self.store(moved(target), self.load(moved(source), count), count)
 
-        if size.op == "const" and size.ones <= UNROLLED_COPY_BYTES:
+        if size.op == "const" and size.number <= UNROLLED_COPY_BYTES:
             step = UNROLLED_COPY_BYTES if overlap else ROW_BYTES
-            for start in range(0, size.ones, step):
-                move(b.const(start), min(step, size.ones - start), step)
+            for start in range(0, size.number, step):
+                move(b.const(start), min(step, size.number - start), step)
             return
 
-        step = next(n for n in (16, 4, 2, 1) if not size.ones % n)
+        step = next(n for n in (16, 4, 2, 1) if not size.nonzero_bits % n)
         downward = b.false
         if overlap and isinstance(source, Place):
             downward = b("ltu", source.address, target.address)
         mask = b("and", self._lanes.mask, b.nonzero(size))
         with self._lanes.skipping_unless(mask):
             loop = Loop(b.false)
-            running, done = b.carry(loop, mask, ones=1), b.carry(loop, b.false)
+            running, done = b.carry(loop, mask, nonzero_bits=1), b.carry(loop, b.false)
             with b.inside(loop), self._lanes.only(running.value):
                 done.after = b("add", done.value, step)
                 move(b.select(downward, b("sub", size, done.after), done.value), step, step)

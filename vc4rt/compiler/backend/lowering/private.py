@@ -92,12 +92,12 @@ class PrivateMemory:
         b, (name,) = self._b, roots
         index = b("shr", b("sub", address, self.address(name)), 2)
         indices = range(self._words[name])
-        for i in indices if index.constant is None else indices[index.ones :][:1]:
+        for i in indices if index.constant is None else indices[index.number :][:1]:
             yield Variable("word", name, i), b("eq", index, i)
 
     def _in_frame(self, address: Value) -> Value:
         b = self._b
-        own_word = b("add", b.leaf("frame"), b("shl", b.leaf("lane", ones=15), 2))
+        own_word = b("add", b.leaf("frame"), b("shl", b.leaf("lane", nonzero_bits=15), 2))
         row = b("shl", b("and", b("sub", address, _ORIGIN), -4), 4)
         return b.select(self._lanes.mask, b("add", own_word, row), IDLE)
 

@@ -11,6 +11,7 @@ from vc4rt.compiler.backend.ir import Batches, Loop, Value
 from vc4rt.compiler.backend.lowering import integers
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.isa import LANES
+from vc4rt.qpu.origins import Cause, Origin
 
 
 class WorkItems:
@@ -24,7 +25,7 @@ class WorkItems:
         self._b = b
         self._cooperative = cooperative
         self._local_size = [
-            b.const(group[d]) if group else b.uniform(Uniform.LOCAL_SIZE, d, ones=511)
+            b.const(group[d]) if group else b.uniform(Uniform.LOCAL_SIZE, d, nonzero_bits=511)
             for d in range(3)
         ]
         self._items = math.prod(group) if group else None
@@ -36,10 +37,11 @@ class WorkItems:
     def each(self) -> Iterator[None]:
         """Build code that runs for every work-item of this QPU's units."""
         b = self._b
+        b.origin = overhead = Origin(cause=Cause.WORK_ITEM_LOOP)
         loop = Loop(b.false)
         left = b.carry(loop, b.uniform(Uniform.UNIT_COUNT))
         position = [b.carry(loop, b.uniform(Uniform.UNIT_FIRST, d)) for d in range(3)]
-        self._unit = [merge.value for merge in position]
+        self._unit = [phi.value for phi in position]
         with b.inside(loop):
             with ExitStack() as stack:
                 if not self._cooperative:
@@ -50,28 +52,29 @@ class WorkItems:
                     self._fill_lanes(b.false, b.const(self._items))
                 else:
                     stack.enter_context(b.inside(Batches()))
-                    count = b.const(self._items or b.uniform(Uniform.GROUP_ITEMS, ones=511))
-                    self._fill_lanes(b.leaf("batch", ones=LANES - 1), count)
+                    count = b.const(self._items or b.uniform(Uniform.GROUP_ITEMS, nonzero_bits=511))
+                    self._fill_lanes(b.leaf("batch", nonzero_bits=LANES - 1), count)
                 yield
+            b.origin = overhead
             carry = b.false
-            for d, merge in enumerate(position):
+            for d, phi in enumerate(position):
                 step = b.uniform(Uniform.UNIT_STEP, d)
                 limit = b("sub", b.uniform(Uniform.UNIT_EXTENT, d), step)
-                at = b.select(carry, b("add", merge.value, 1), merge.value)
+                at = b.select(carry, b("add", phi.value, 1), phi.value)
                 carry = b.negate(b("ltu", at, limit)) if d < 2 else b.false
-                merge.after = b.select(carry, b("sub", at, limit), b("add", at, step))
+                phi.after = b.select(carry, b("sub", at, limit), b("add", at, step))
             left.after = b("sub", left.value, 1)
             loop.condition = b.nonzero(left.after)
 
     def _fill_lanes(self, batch: Value, count: Value) -> None:
         b = self._b
-        self._index = b("add", b("shl", batch, 4), b.leaf("lane", ones=LANES - 1))
-        self.real = b("ltu", self._index, count) if count.ones % LANES else b.true
+        self._index = b("add", b("shl", batch, 4), b.leaf("lane", nonzero_bits=LANES - 1))
+        self.real = b("ltu", self._index, count) if count.nonzero_bits % LANES else b.true
 
     def query(self, function: str, dimension: Value) -> Value:
         b = self._b
         if function == "get_work_dim":
-            return b.uniform(Uniform.WORK_DIM, ones=3)
+            return b.uniform(Uniform.WORK_DIM, nonzero_bits=3)
         result = b.const(int(function.endswith(("size", "groups"))))
         for d in range(3):
             if dimension.constant in (None, d):
@@ -110,8 +113,8 @@ class WorkItems:
         b, rest = self._b, self._index
         for axis, size in enumerate(self._local_size[: d + 1]):
             # With both numbers up to 256, a 16-bit reciprocal divides exactly.
-            reciprocal = b.uniform(Uniform.LOCAL_RECIPROCAL, axis, ones=0x1FFFF)
+            reciprocal = b.uniform(Uniform.LOCAL_RECIPROCAL, axis, nonzero_bits=0x1FFFF)
             if size.op == "const":
-                reciprocal = b.const(-(-65536 // size.ones))
+                reciprocal = b.const(-(-65536 // size.number))
             index, rest = rest, b("shr", integers.product(b, rest, reciprocal), 16)
         return b("and", b("sub", index, integers.product(b, rest, size)), 255)

@@ -172,6 +172,7 @@ static u32 report(const Launch *launch, bool stuck) {
         report->fault_qpu = i;
         report->fault_index = (i32)q->fault_index;
         report->fault_detail = q->fault_detail;
+        report->fault_link = q->fault_link;
     }
     return launch->faulted ? Status_FAULT : ended ? Status_ENDED
            : stuck ? Status_DEADLOCK : Status_PAUSED;

@@ -62,7 +62,7 @@ typedef struct {
 // What Python reads after each slice. counts.py has the same layout.
 typedef struct {
     i64 interpreted;
-    i64 fault, fault_qpu, fault_index, fault_detail;
+    i64 fault, fault_qpu, fault_index, fault_detail, fault_link;
     i64 instructions[QPUS];
     i64 positions[QPUS];  // -1 once ended
     Tally tallies[];      // two more than there are instructions
@@ -121,7 +121,7 @@ struct Qpu {
     u32 code_address;
     bool holds_mutex, real_mutex, waiting, ended;
     bool claimed;  // by a thread
-    u32 fault, fault_index, fault_detail;
+    u32 fault, fault_index, fault_detail, fault_link;
     i64 executed, interpreted, mutex_turns;
 
     u8 *vpm;
@@ -140,6 +140,7 @@ INLINE void fail(Qpu *q, u32 index, u32 fault, u32 detail) {
     q->fault = fault;
     q->fault_index = index;
     q->fault_detail = detail;
+    q->fault_link = q->slots[LINK_REGISTER][0];
 }
 
 // One bit for each lane of a mask.

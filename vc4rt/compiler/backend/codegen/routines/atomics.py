@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from vc4rt.compiler.backend.codegen import vpm
+from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import (
     LANE,
     R5,
-    Emitter,
     Reg,
 )
 from vc4rt.compiler.backend.codegen.routines.runs import Runs
@@ -19,7 +19,7 @@ def atomic(e: Emitter, address: Reg, *operands: Reg, operation: str, wanted: boo
     runs = Runs(e, address, 0 if combines else 1)  # no two words are a byte apart
     if combines:
         operands = (_scan(e, operation, operands[0], runs.leads),)
-    e.emit("undef", old := e.reg())
+    old = e.undefined()
     with runs.each() as first:
         e.set(R5, "sub", e("sub", 0, first), runs.followers(first))  # the last lane goes to lane 0
         start, *totals = (e.rotate(reg, R5) for reg in (address, *operands))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from vc4rt.compiler.backend.codegen import vpm
+from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import (
     LANE,
     R5,
     READ_SETUP,
     VPM,
     WRITE_SETUP,
-    Emitter,
     Label,
     Reg,
 )
@@ -27,7 +27,7 @@ def load_one(e: Emitter, address: Reg, *, vpm_too: bool) -> Reg:
     row, fetched = e.reg(), Label()
     if vpm_too:
         e.test("shr", address, _VPM_ADDRESS_BITS)
-        with e.rarely(BranchCond.ANY_ZC, fetched):
+        with e.cold_block(BranchCond.ANY_ZC, fetched):
             _fetch_row(e, row, e("and", address, -ROW_BYTES))
         _read_row(e, row, e("shr", address, 6))
         e.place(fetched)
@@ -40,7 +40,7 @@ def load_one(e: Emitter, address: Reg, *, vpm_too: bool) -> Reg:
 
 def load(e: Emitter, address: Reg, *, vpm_too: bool) -> Reg:
     """Load a word for each lane, a 64-byte row at a time. Some lane must be active."""
-    e.emit("undef", result := e.reg())
+    result = e.undefined()
     keys, done = _keys(e, address), Label()
     with e.loop() as top:
         chosen, row = _choose_and_fetch(e, keys, vpm_too)
@@ -71,7 +71,7 @@ def store_local(e: Emitter, address: Reg, value: Reg) -> None:
     """Store a word for each lane to local memory, which this launch may have put in the VPM."""
     done = Label()
     e.test("sub", address, VPM_ROWS * ROW_BYTES)
-    with e.rarely(BranchCond.ALL_CC, done):
+    with e.cold_block(BranchCond.ALL_CC, done):
         store_items(e, address, value, item_bytes=4)
     keys = _keys(e, address)
     with e.loop() as top:
@@ -100,7 +100,7 @@ def _choose(e: Emitter, keys: Reg) -> Reg:
     e.mov(R5, keys)
     e.test("sub", R5, _SERVED)
     chosen = e("mov", R5)
-    with e.rarely(BranchCond.ALL_CC):
+    with e.cold_block(BranchCond.ALL_CC):
         e.mov(chosen, across_lanes(e, "min", keys))
     return chosen
 
@@ -121,10 +121,10 @@ def _choose_and_fetch(e: Emitter, keys: Reg, vpm_too: bool) -> tuple[Reg, Reg]:
     e.mov(R5, keys)
     chosen = e("mov", R5)
     e.test("shr", R5, _VPM_ADDRESS_BITS - 2)
-    with e.rarely(BranchCond.ANY_ZC, fetched):
+    with e.cold_block(BranchCond.ANY_ZC, fetched):
         e.mov(chosen, _choose(e, keys))
         e.test("shr", chosen, _VPM_ADDRESS_BITS - 2)
-        with e.rarely(BranchCond.ALL_ZS, fetched):
+        with e.cold_block(BranchCond.ALL_ZS, fetched):
             _read_row(e, row, e("shr", chosen, 4))
         _fetch_row(e, row, e("shl", e("shr", chosen, 4), 6))
     _read_row(e, row, e("shr", R5, 4))

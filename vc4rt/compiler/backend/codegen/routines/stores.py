@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from vc4rt.compiler.backend.codegen import vpm
+from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import (
     DMA_STORE,
     LANE,
     R5,
     WRITE_SETUP,
-    Emitter,
     Label,
     Reg,
 )
 from vc4rt.compiler.backend.codegen.routines.runs import Runs
 from vc4rt.qpu.isa import LANES, BranchCond, Cond
+from vc4rt.qpu.origins import Cause
 
 
 def store_items(e: Emitter, address: Reg, value: Reg, *, item_bytes: int) -> None:
     """Store one byte, half or word for each lane."""
     done = Label()
     _test_contiguous(e, address, item_bytes)
-    with e.rarely(BranchCond.ANY_ZC, done):
+    with e.cold_block(BranchCond.ANY_ZC, done), e.because(Cause.SCATTER):
         _scatter_items(e, address, value, item_bytes)
     vpm.lock(e)
     vpm.stage(e, [value], vpm.access(item_bytes))
@@ -33,11 +34,11 @@ def store_rows(e: Emitter, address: Reg, *, item_bytes: int, items: int) -> None
     """Store several items for each lane. The caller has the mutex, and has staged a row each."""
     done, size = Label(), item_bytes * items
     _test_contiguous(e, address, size)
-    with e.rarely(BranchCond.ANY_ZC, done):
+    with e.cold_block(BranchCond.ANY_ZC, done), e.because(Cause.SCATTER):
         stride = _guess_stride(e, address, size)
         runs = Runs(e, address, stride)
-        rows = e("shl", runs.followers(LANE), vpm.ROWS_SHIFT)
-        first = e("add", e("shl", LANE, vpm.ROW_SHIFT), vpm.dma_store(1, items, item_bytes))
+        rows = e("shl", runs.followers(LANE), vpm.STORE_ROWS.shift)
+        first = e("add", e("shl", LANE, vpm.STORE_ROW.shift), vpm.dma_store(1, items, item_bytes))
         _transfer_runs(e, runs, address, e("add", first, rows), e("sub", stride, size))
     e.mov(WRITE_SETUP, vpm.DMA_STORE_GAP)
     vpm.transfer_out(e, vpm.dma_store(LANES, items, item_bytes), address)
@@ -62,7 +63,7 @@ def _test_contiguous(e: Emitter, address: Reg, stride: int) -> None:
 def _guess_stride(e: Emitter, address: Reg, size: int) -> Reg:
     """Return the step from lane 0 to lane 1 if a DMA can skip the gap, and else ``size``."""
     e.mov(R5, e("sub", e.rotate(address, LANES - 1), address))
-    e.test("shr", e("add", R5, -size), vpm.GAP_BITS)
+    e.test("shr", e("add", R5, -size), vpm.STORE_GAP.bits)
     stride = e("mov", size)
     e.mov(stride, R5, Cond.ZS)
     return stride
@@ -71,14 +72,16 @@ def _guess_stride(e: Emitter, address: Reg, size: int) -> Reg:
 def _scatter_items(e: Emitter, address: Reg, value: Reg, item_bytes: int) -> None:
     """A run of adjacent items lies along the first row. With gaps, each item has its own row."""
     per_word = 4 // item_bytes
-    place = e("shl", e("shr", LANE, per_word // 2) if per_word > 1 else LANE, vpm.COLUMN_SHIFT)
+    place = e(
+        "shl", e("shr", LANE, per_word // 2) if per_word > 1 else LANE, vpm.STORE_COLUMN.shift
+    )
     place = e("or", place, e("and", LANE, per_word - 1)) if per_word > 1 else place
-    staging, count_shift = e("mov", vpm.access(item_bytes)), e("mov", vpm.ITEMS_SHIFT - 32)
+    staging, count_shift = e("mov", vpm.access(item_bytes)), e("mov", vpm.STORE_ITEMS.shift - 32)
     stride = _guess_stride(e, address, item_bytes)
     e.test("xor", stride, item_bytes)
-    e.set(place, "shl", LANE, vpm.ROW_SHIFT, cond=Cond.ZC)
+    e.set(place, "shl", LANE, vpm.STORE_ROW.shift, cond=Cond.ZC)
     e.mov(staging, vpm.COLUMNS, Cond.ZC)
-    e.mov(count_shift, vpm.ROWS_SHIFT - 32, Cond.ZC)
+    e.mov(count_shift, vpm.STORE_ROWS.shift - 32, Cond.ZC)
     first = e("add", place, vpm.dma_store(1, 1, item_bytes))
     runs = Runs(e, address, stride)
     setup = e("add", first, e("shl", runs.followers(LANE), count_shift))
