@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-long test-wheel lint bench
+.PHONY: demo test test-long test-wheel lint bench asm-diff
 
 demo: $(VENV)/.installed
 	$(BIN)/vc4rt demo
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+asm-diff: $(VENV)/.installed
+	$(BIN)/python -m tools.asm_diff $(REV) $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
