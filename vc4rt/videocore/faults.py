@@ -48,7 +48,7 @@ def _place(error: AddressError, plan: Plan) -> str:
     location = SourceMap.of(plan.compiled).origin(error.instruction, call).location
     places = [place for place in location.chain() if place.line] if location else []
     names = [
-        f"line {place.line}" + (f" of {place.file}" if place.file != places[-1].file else "")
+        f"line {place.line}" if place.file == places[-1].file else f"{place.file}:{place.line}"
         for place in places
     ]
     return f"{', called from '.join(names)}: " if names else ""
