@@ -6,10 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from vc4rt.cli.terminal import CommandError
 from vc4rt.plugins.contracts import Counters
-from vc4rt.qpu import binary
 from vc4rt.qpu.costs import Cost, by_line_and_cause
-from vc4rt.qpu.executable import Executable
-from vc4rt.qpu.source_map import SourceMap
 
 _SCATTER_HINT = (
     "* This store scatters: each item takes a transfer row of its own. It is far cheaper when\n"
@@ -24,12 +21,12 @@ def summary(counters: Counters, seconds: float) -> str:
     return f"{count}in {seconds * 1e3:,.3f} ms{on_a_pi}"
 
 
-def by_line(counters: Counters, program: bytes, file: str, source: Sequence[str]) -> Iterator[str]:
+def by_line(counters: Counters, file: str, source: Sequence[str]) -> Iterator[str]:
     """Yield a table with the most expensive line first. ``source`` may be empty."""
     estimate = counters.estimate
     if estimate is None:
         raise CommandError("--profile needs the simulator's counts; add --backend qpu_sim")
-    costs = by_line_and_cause(estimate, _source_map(program, estimate.code))
+    costs = by_line_and_cause(estimate)
     yield f"{'share':>6} {'est. ms':>10} {'instructions':>14}  {'cause':17} {'line':>6}"
     for cost in costs:
         share, milliseconds = cost.seconds / estimate.seconds, cost.seconds * 1e3
@@ -46,12 +43,3 @@ def _text(cost: Cost, file: str, source: Sequence[str]) -> str:
     if source and cost.file == file:
         return "".join(source[cost.line - 1 : cost.line]).strip()
     return cost.file and f"(in {cost.file})"
-
-
-def _source_map(program: bytes, instructions: bytes) -> SourceMap:
-    executable = binary.load(program) if binary.is_binary(program) else None
-    for kernel in executable.kernels if isinstance(executable, Executable) else ():
-        for code in filter(None, (kernel.code, kernel.aliased_code)):
-            if code.instructions == instructions:
-                return SourceMap.of(code)
-    return SourceMap(())

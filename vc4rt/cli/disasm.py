@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from vc4rt.cli import programs
+from vc4rt.cli import programs, shapes
 from vc4rt.cli.terminal import CommandError
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.disassembler import disassemble
@@ -54,6 +54,10 @@ def _listings(data: bytes) -> Iterator[tuple[Signature, str]]:
         text = _listing(kernel.code)
         if kernel.aliased_code:
             text += f"\n# the same, for buffers that overlap\n{_listing(kernel.aliased_code)}"
+        for version in executable.versions:
+            if version.kernel.signature.name == kernel.signature.name:
+                shape = shapes.describe(version.shape, kernel.signature)
+                text += f"\n# the same, for {shape}\n{_listing(version.kernel.code)}"
         yield kernel.signature, text
 
 

@@ -59,7 +59,7 @@ async def run(arguments: argparse.Namespace) -> None:
                 trace.save(arguments.trace)
         if arguments.profile:
             source = programs.source_lines(given)
-            print(*costs.by_line(event.counters, program.binary, given.name, source), sep="\n")
+            print(*costs.by_line(event.counters, given.name, source), sep="\n")
 
 
 async def _build(context: vc4rt.Context, given: ProgramInput, options: str) -> vc4rt.Program:

@@ -11,11 +11,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vc4rt.cache import Cache, digest, source_digest
-from vc4rt.compiler.job import Job, Result
+from vc4rt.compiler.job import Job, Result, Specialisation
 
 TOOLS = ("llvmlite", "ziglang")
 
 _CACHE = Cache("programs")
+VERSIONS = Cache("versions")  # of kernels, which depend on no file
 # With these, the same text and the same included files may still build differently.
 _UNREPEATABLE = re.compile(rb"__(?:DATE__|TIME__|TIMESTAMP__|has_include|has_embed)|#\s*embed")
 
@@ -27,6 +28,10 @@ def key(job: Job) -> str:
         *(part for given in job.inputs for part in (given.language, given.name, given.data)),
         *(part for header in sorted(job.headers.items()) for part in header),
     )
+
+
+def version_key(job: Specialisation) -> str:
+    return digest(_compiler_version(), job.text, repr((job.kernel, job.shape, job.profile)))
 
 
 def load(key: str) -> tuple[bytes, str] | None:

@@ -66,12 +66,20 @@ def _serve(scratch: str) -> bool:
 
 
 def _work(job: BinaryIO, scratch: str, answered: threading.Event) -> None:
-    from vc4rt.compiler.pipeline import run
+    from vc4rt.compiler.job import Specialisation
     from vc4rt.errors import BuildError, Error
 
     answer: object
     try:
-        answer = run(pickle.load(job))
+        request = pickle.load(job)
+        if isinstance(request, Specialisation):  # which need not wait for LLVM to load
+            from vc4rt.compiler.backend.job import run as specialise
+
+            answer = specialise(request)
+        else:
+            from vc4rt.compiler.pipeline import run
+
+            answer = run(request)
     except Error as error:
         answer = (error.code, error.message, error.log if isinstance(error, BuildError) else "")
     with open(os.path.join(scratch, "answer"), "wb") as file:

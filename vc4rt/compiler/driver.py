@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 from vc4rt.compiler import build_cache
 from vc4rt.compiler.frontend.options import parse_options
-from vc4rt.compiler.job import Input, Job, Language, language_of
+from vc4rt.compiler.job import Input, Job, Language, Specialisation, language_of
 from vc4rt.compiler.process import CrashError, run_in_child
 from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary
-from vc4rt.qpu.executable import Executable
+from vc4rt.qpu.executable import Executable, Kernel
+from vc4rt.qpu.shape import LaunchShape
 from vc4rt.signature import BinaryType
 
 if TYPE_CHECKING:
@@ -70,6 +71,21 @@ def build(request: BuildRequest, profile: Profile) -> Output:
             for program in request.inputs:
                 _read(program)
         raise BuildError(code, error.message, error.log) from None
+
+
+def specialise(
+    text: bytes, kernel: str, shape: LaunchShape, profile: Profile, cancelled: threading.Event
+) -> Kernel | None:
+    """Compile one kernel of `Executable.text` for a shape. None means to keep the general code."""
+    job = Specialisation(text, kernel, shape, profile)
+    key = build_cache.version_key(job)
+    if not (data := build_cache.VERSIONS.get(key)):
+        product = run_in_child(job, cancelled).product
+        assert isinstance(product, Executable)
+        build_cache.VERSIONS.put(key, data := binary.dump(product))
+    loaded = binary.load(data)
+    assert isinstance(loaded, Executable)
+    return next(iter(loaded.kernels), None)
 
 
 def identify(program: ProgramInput) -> BinaryType:

@@ -11,6 +11,7 @@ from typing import Literal
 from vc4rt.compiler.frontend.options import Options
 from vc4rt.profiles import DEFAULT, Profile
 from vc4rt.qpu.executable import Executable
+from vc4rt.qpu.shape import LaunchShape
 
 _LLVM_TEXT = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:\s|;.*)*+"
@@ -48,6 +49,16 @@ class Job:
     headers: Mapping[str, bytes] = field(default_factory=dict)
     profile: Profile = DEFAULT
     reduce_strength: bool = True
+
+
+@dataclass(frozen=True)
+class Specialisation:
+    """Its product is an executable with the one new kernel, or with none."""
+
+    text: bytes  # as `Executable.text`
+    kernel: str
+    shape: LaunchShape
+    profile: Profile
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vc4rt.compiler.diagnostics import ProgramError
-from vc4rt.compiler.job import Job, Language, Result
+from vc4rt.compiler.job import Job, Language, Result, Specialisation
 from vc4rt.errors import BuildError
 
 MAX_SECONDS = 300.0
@@ -88,7 +88,7 @@ class _Child:
             os.close(end)
 
 
-def run_in_child(job: Job, cancelled: threading.Event) -> Result:
+def run_in_child(job: Job | Specialisation, cancelled: threading.Event) -> Result:
     while not _turns.acquire(timeout=_POLL_SECONDS):
         _check_cancelled(cancelled)
     try:
@@ -97,7 +97,9 @@ def run_in_child(job: Job, cancelled: threading.Event) -> Result:
                 return _run(job, Path(scratch), cancelled)
             except CrashError as crash:
                 # LLVM's strength reduction fails an assertion of its own on a few valid loops.
-                if job.goal != "executable" or "Assertion" not in crash.message:
+                if not isinstance(job, Job) or job.goal != "executable":
+                    raise
+                if "Assertion" not in crash.message:
                     raise
             return _run(replace(job, reduce_strength=False), Path(scratch), cancelled)
     except OSError as error:
@@ -112,7 +114,7 @@ def unload() -> None:
         child.stop()
 
 
-def _run(job: Job, scratch: Path, cancelled: threading.Event) -> Result:
+def _run(job: Job | Specialisation, scratch: Path, cancelled: threading.Event) -> Result:
     settings = (os.getpid(), list(filter(None, sys.path)), MAX_SECONDS, MAX_MEMORY_BYTES)
     (scratch / "job").write_bytes(pickle.dumps(settings) + pickle.dumps(job))
     child = _take_idle()
@@ -123,7 +125,9 @@ def _run(job: Job, scratch: Path, cancelled: threading.Event) -> Result:
         child = _Child(scratch)
         if not child.answers(scratch, cancelled):
             raise _crash(scratch, child.process.returncode)
-    if all(given.language is Language.OPENCL_C for given in job.inputs):
+    if isinstance(job, Specialisation) or all(
+        given.language is Language.OPENCL_C for given in job.inputs
+    ):
         _idle.append(child)
     else:
         child.stop()  # damaged IR can leave LLVM's memory damaged too

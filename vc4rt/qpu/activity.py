@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vc4rt.qpu.executable import Code
+
 LINE_BYTES = 64
 RECENT_LINES = 64
 
@@ -29,3 +31,4 @@ class Activity:
     executions: Counts
     rows: Counts  # memory rows moved by the DMA that it starts; or lines touched through a TMU
     volume: Counts  # bytes moved by the DMA that it starts; or lines touched by cold requests
+    compiled: Code | None = None  # what our compiler says of the code

@@ -20,8 +20,9 @@ from enum import Enum
 from typing import Any
 
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.qpu.executable import Code, Executable, Kernel, Uniform
+from vc4rt.qpu.executable import Code, Executable, Kernel, Uniform, Version
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
+from vc4rt.qpu.shape import Bits
 from vc4rt.signature import AddressSpace, BinaryType
 
 MAGIC = b"\x89VC4RT\r\n"
@@ -123,6 +124,9 @@ def _read(kind: Any, value: Any, strings: io.BytesIO, where: str) -> Any:
     if kind is int:
         if type(value) is int and 0 <= value < 1 << 32:
             return value
+    elif kind is Bits:
+        if type(value) is int and 0 <= value < 1 << 64:
+            return value
     elif kind is bool:
         if type(value) is bool:
             return value
@@ -132,7 +136,7 @@ def _read(kind: Any, value: Any, strings: io.BytesIO, where: str) -> Any:
     elif kind is bytes:
         if len(string := strings.read(_read(int, value, strings, where))) == value:
             return string
-    elif isinstance(kind, types.UnionType):  # always "X | None"
+    elif typing.get_origin(kind) in (types.UnionType, typing.Union):  # always "X | None"
         return None if value is None else _read(kind.__args__[0], value, strings, where)
     elif isinstance(kind, types.GenericAlias):  # always a tuple
         if type(value) is list:
@@ -156,14 +160,24 @@ def _check(program: Executable | Bitcode) -> None:
         linkable = (BinaryType.COMPILED_OBJECT, BinaryType.LIBRARY)
         _require(program.binary_type in linkable, "its bitcode is neither object nor library")
         return
-    names = {kernel.signature.name for kernel in program.kernels}
-    _require(len(names) == len(program.kernels), "two kernels have the same name")
+    kernels = {kernel.signature.name: kernel for kernel in program.kernels}
+    _require(len(kernels) == len(program.kernels), "two kernels have the same name")
     _require(
         all(offset + 4 <= len(program.data) for offset in program.relocations),
         "a relocation lies outside the data",
     )
     for kernel in program.kernels:
         _check_kernel(kernel)
+    for version in program.versions:
+        _check_version(version, kernels.get(version.kernel.signature.name))
+
+
+def _check_version(version: Version, general: Kernel | None) -> None:
+    shape, parameters = version.shape, version.kernel.signature.parameters
+    _require(general and general.signature.parameters == parameters, "a version fits no kernel")
+    lengths = {len(shape.local_bytes), len(shape.alignments), len(shape.values)}
+    _require(lengths == {len(parameters)}, "a version's shape does not fit its kernel")
+    _check_kernel(version.kernel)
 
 
 def _check_kernel(kernel: Kernel) -> None:
@@ -176,6 +190,8 @@ def _check_kernel(kernel: Kernel) -> None:
             parameter.space is AddressSpace.PRIVATE or parameter.size == 4,
             "a pointer is not 4 bytes long",
         )
+    roles = kernel.hints.roles if kernel.hints else signature.parameters
+    _require(len(roles) == len(signature.parameters), "a kernel's hints do not fit it")
     words = sum(-(-parameter.size // 4) for parameter in signature.parameters)
     _require(words <= MAX_UNIFORMS, f"a kernel takes more than {MAX_UNIFORMS:,} words")
     for code in filter(None, (kernel.code, kernel.aliased_code)):

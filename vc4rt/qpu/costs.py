@@ -21,8 +21,9 @@ class Cost:
     scatters: bool = False  # some store of it moves under two words a row, on average
 
 
-def by_line_and_cause(estimate: Estimate, source_map: SourceMap) -> list[Cost]:
+def by_line_and_cause(estimate: Estimate) -> list[Cost]:
     """The most expensive comes first."""
+    source_map = SourceMap.of(estimate.compiled) if estimate.compiled else SourceMap(())
     costs: dict[tuple[str, int, Cause], Cost] = {}
     for index, origin, share in _shares(estimate, source_map):
         place = origin.location.in_program if origin.location else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from vc4rt.qpu.shape import Hints, LaunchShape
 from vc4rt.signature import Signature
 
 
@@ -60,6 +61,15 @@ class Kernel:
     local_in_vpm: bool = False  # a local address may be a byte offset into the VPM
     uses_atomics: bool = False  # so its QPUs depend on the mutex for more than the DMA engines
     uses_printf: bool = False
+    hints: Hints | None = None  # without them it is never specialised at launch
+
+
+@dataclass(frozen=True)
+class Version:
+    """A kernel whose code is right only for the launches that ``shape`` covers."""
+
+    shape: LaunchShape
+    kernel: Kernel
 
 
 @dataclass(frozen=True)
@@ -67,3 +77,5 @@ class Executable:
     kernels: tuple[Kernel, ...]
     data: bytes = b""  # __constant variables and strings
     relocations: tuple[int, ...] = ()  # offsets of the words in data that need its address added
+    text: bytes = b""  # the optimised LLVM IR, compressed by zlib, to make more versions from
+    versions: tuple[Version, ...] = ()  # they share the general kernels' data

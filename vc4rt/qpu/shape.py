@@ -3,11 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NewType
 
 MAX_ALIGNMENT = 64
 
 Bits = NewType("Bits", int)  # of an integer of up to 64 bits, read as unsigned
+
+
+class Role(StrEnum):
+    """How a kernel uses an integer argument. Binaries store these values."""
+
+    NONE = "none"  # as data, or the argument is no integer
+    OFFSET = "offset"  # it is added to an address
+    BOUND = "bound"  # it ends a loop, limits an index or divides data
+    STRIDE = "stride"  # it multiplies or divides an index
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the general compilation learnt, for deciding on specialised code without the text."""
+
+    roles: tuple[Role, ...]  # of each parameter
+    loops: bool
+    barriers: bool
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from vc4rt.qpu import effects, isa
 from vc4rt.qpu.activity import LINE_BYTES, Activity
 from vc4rt.qpu.effects import Source
+from vc4rt.qpu.executable import Code
 from vc4rt.qpu.flow import Flow
 from vc4rt.qpu.isa import Read, Signal, Write
 
@@ -54,13 +55,14 @@ class Estimate:
     executions: NDArray[np.int64]
     costs: Times  # in seconds; a stall counts against the instruction that made the request
     scatters: NDArray[np.bool_]  # it starts stores of under two words a row, on average
+    compiled: Code | None = None  # what our compiler says of the code
 
     @property
     def seconds(self) -> float:
         return float(self.costs.sum())
 
     def by_line(self, lines: Sequence[int]) -> list[LineCost]:
-        """Sum up by source line, given that of each instruction. The dearest comes first."""
+        """Sum up by source line, given that of each instruction. The most expensive is first."""
         line_of = np.array(lines or [0] * len(self.costs))
         seconds, counts, scatters = (
             np.bincount(line_of, figure) for figure in (self.costs, self.executions, self.scatters)
@@ -80,6 +82,7 @@ def estimate(activities: Sequence[Activity]) -> Estimate:
         np.sum([activity.executions for activity in activities], axis=0),
         np.sum([run.slots() for run in runs], axis=0) * SLOT_SECONDS,
         np.any([run.scatters for run in runs], axis=0),
+        activities[0].compiled,
     )
 
 

@@ -19,9 +19,10 @@ from vc4rt.qpu import binary
 from vc4rt.signature import BinaryType
 from vc4rt.videocore.description import Chip, describe
 from vc4rt.videocore.device import VideoCoreDevice
-from vc4rt.videocore.jobs import CodeJob, KernelJob
+from vc4rt.videocore.jobs import CodeJob
 from vc4rt.videocore.machine import Machine
 from vc4rt.videocore.program import Program, binary_type, read
+from vc4rt.videocore.specialiser import Mode
 
 
 class VideoCoreBackend(ABC):
@@ -39,7 +40,8 @@ class VideoCoreBackend(ABC):
 
     @hookimpl
     def vc4rt_open_device(self, profile: Profile) -> VideoCoreDevice:
-        return VideoCoreDevice(self.open_machine(), profile)
+        mode = Mode.chosen()  # first, since it can fail
+        return VideoCoreDevice(self.open_machine(), profile, mode)
 
     @hookimpl
     def vc4rt_allocate(self, device: VideoCoreDevice, size: int) -> Memory:
@@ -63,7 +65,7 @@ class VideoCoreBackend(ABC):
     @hookimpl
     def vc4rt_launch(self, device: VideoCoreDevice, launch: KernelLaunch) -> Job:
         assert isinstance(launch.program, Program)
-        return KernelJob(device, launch, launch.program.loaded[launch.kernel].call(launch))
+        return launch.program.job(launch)
 
     @hookimpl
     def vc4rt_launch_code(self, device: VideoCoreDevice, launch: CodeLaunch) -> Job:

@@ -7,15 +7,18 @@ from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Memory
 from vc4rt.profiles import Profile
 from vc4rt.videocore.machine import Machine
+from vc4rt.videocore.specialiser import Mode, Specialiser
 
 SMALL_WORKSPACE_BYTES = 32 << 10
 _MOST_SPARES = 4
 
 
 class VideoCoreDevice:
-    def __init__(self, machine: Machine, profile: Profile) -> None:
+    def __init__(self, machine: Machine, profile: Profile, mode: Mode) -> None:
         self.machine = machine
         self.profile = profile
+        self.mode = mode
+        self.specialiser = Specialiser(profile)
         self._spares: list[Memory] = []
 
     def borrow(self, size: int) -> Memory:
@@ -37,6 +40,7 @@ class VideoCoreDevice:
             workspace.free()
 
     def close(self) -> None:
+        self.specialiser.close()
         compiler.unload()  # its process must not outlive the context
         self._spares.clear()
         self.machine.close()

@@ -99,10 +99,13 @@ class KernelJob(_Job):
     def __init__(self, device: VideoCoreDevice, launch: KernelLaunch, call: Call) -> None:
         plan = call.plan
         light = plan.layout.workspace_bytes <= SMALL_WORKSPACE_BYTES and not plan.prints
+        light = light and (plan.code_address is not None or len(plan.code) <= SMALL_WORKSPACE_BYTES)
         super().__init__(device, f"kernel {launch.kernel}", plan.layout.units, light)
         self._launch, self._call = launch, call
         self._printed: Memory | None = None
         self._output = ""
+        self._code: Memory | None = None
+        self._code_address = plan.code_address or 0
 
     def _dispatch(self, first: int, rounds: int | None) -> tuple[Dispatch, int]:
         call, plan = self._call, self._call.plan
@@ -116,12 +119,18 @@ class KernelJob(_Job):
         workspace.write(0, table.fill(call.arguments))
         regions = tuple(call.regions)
         return Dispatch(
-            plan.code, plan.code_address, table.addresses, regions, plan.independent, plan.atomics
+            plan.code,
+            self._code_address,
+            table.addresses,
+            regions,
+            plan.independent,
+            plan.atomics,
+            plan.compiled,
         ), count
 
     def _explain(self, error: Error) -> str:
         if isinstance(error, faults.AddressError):
-            return faults.explain(error, self._launch, self._call.plan)
+            return faults.explain(error, self._launch, self._call.plan.compiled, self._code_address)
         return error.message
 
     def _set_up(self) -> Memory:
@@ -129,6 +138,10 @@ class KernelJob(_Job):
         if call.plan.prints and self._printed is None:
             self._printed = self._device.borrow(PRINTF_BYTES)  # too large to be a used one
             call.regions.append(Region(address_of(self._printed), PRINTF_BYTES, True))
+        if call.plan.code_address is None and self._code is None:
+            self._code = self._device.borrow(len(call.plan.code))
+            self._code.write(0, np.frombuffer(call.plan.code, np.uint8))
+            self._code_address = address_of(self._code)
         size = call.plan.layout.workspace_bytes
         workspace = self._workspace = self._device.borrow(size)
         call.regions.append(Region(address_of(workspace), size, True))
@@ -148,6 +161,9 @@ class KernelJob(_Job):
 
     def close(self) -> None:
         super().close()
+        if self._code:
+            self._device.give_back(self._code)
+            self._code = None
         if self._printed:
             self._collect_output()
 

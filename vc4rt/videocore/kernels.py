@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from vc4rt.plugins.contracts import KernelLaunch, Span
 from vc4rt.qpu import launch as native
 from vc4rt.qpu import vc4c
-from vc4rt.qpu.executable import Code, Kernel
+from vc4rt.qpu.executable import Code, Kernel, Version
 from vc4rt.videocore.device import address_of
 from vc4rt.videocore.machine import Region
 from vc4rt.videocore.uniforms import Layout, UniformTable
@@ -25,7 +25,7 @@ class Plan:
 
     layout: Layout
     code: bytes
-    code_address: int
+    code_address: int | None  # None if each launch loads the code for itself
     independent: bool = False
     atomics: bool = True
     prints: bool = False
@@ -64,13 +64,14 @@ class NativeKernel:
     def __init__(
         self, kernel: Kernel, addresses: dict[bytes, int], data: bytes, data_address: int
     ) -> None:
-        self._kernel = kernel
+        self.kernel = kernel
         self._addresses = addresses
         self._data, self._data_address = data, data_address
         self._writes = [parameter.writes for parameter in kernel.signature.parameters]
         self._plans: dict[Any, Plan] = {}
 
-    def call(self, launch: KernelLaunch) -> Call:
+    def call(self, launch: KernelLaunch, version: Version | None = None) -> Call:
+        kernel = version.kernel if version else self.kernel
         words = b""
         regions = []
         local = []
@@ -84,15 +85,26 @@ class NativeKernel:
                 if argument is not None:
                     local.append((len(words) // 4, argument))
                 words += _NULL
-        aliased = self._kernel.aliased_code is not None and _written_overlap(regions)
-        key = (launch.global_size, launch.local_size, launch.global_offset, aliased, *local)
-        plan = self._plans.get(key) or _keep(self._plans, key, self._plan(launch, aliased, local))
+        aliased = kernel.aliased_code is not None and written_overlap(regions)
+        key = (
+            launch.global_size,
+            launch.local_size,
+            launch.global_offset,
+            aliased,
+            version and version.shape,
+            *local,
+        )
+        if (plan := self._plans.get(key)) is None:
+            plan = _keep(self._plans, key, self._plan(kernel, launch, aliased, local))
         if self._data:
             regions.append(Region(self._data_address, len(self._data), False))
         return Call(plan, words, regions)
 
-    def _plan(self, launch: KernelLaunch, aliased: bool, local: list[tuple[int, int]]) -> Plan:
-        kernel = self._kernel
+    def _plan(
+        self, kernel: Kernel, launch: KernelLaunch, aliased: bool, local: list[tuple[int, int]]
+    ) -> Plan:
+        limit = self.kernel.signature.max_work_group_size  # which the device's profile has lowered
+        kernel = replace(kernel, signature=replace(kernel.signature, max_work_group_size=limit))
         code = (kernel.aliased_code if aliased else None) or kernel.code
         layout = native.Layout(
             kernel, code, launch.global_size, launch.local_size, launch.global_offset, dict(local)
@@ -100,7 +112,7 @@ class NativeKernel:
         return Plan(
             layout,
             code.instructions,
-            self._addresses[code.instructions],
+            self._addresses.get(code.instructions),
             independent=True,
             atomics=kernel.uses_atomics,
             prints=kernel.uses_printf,
@@ -150,7 +162,7 @@ def region_of(span: Span, writable: bool) -> Region:
     return Region(address_of(span.memory) + span.offset, span.size, writable)
 
 
-def _written_overlap(regions: list[Region]) -> bool:
+def written_overlap(regions: list[Region]) -> bool:
     for (start, size, writes), (other, other_size, other_writes) in itertools.combinations(
         regions, 2
     ):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from vc4rt.plugins.contracts import Counters, Memory
+from vc4rt.qpu.executable import Code
 
 
 class Region(NamedTuple):
@@ -32,6 +33,7 @@ class Dispatch:
     independent: bool = False
     # With `independent`: the mutex also guards read-modify-write of memory, so it must be real.
     atomics: bool = True
+    compiled: Code | None = None  # what our compiler says of the code
 
 
 class Execution(Protocol):

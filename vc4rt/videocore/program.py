@@ -10,14 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from vc4rt.errors import BuildError, ErrorCode
-from vc4rt.plugins.contracts import Memory
+from vc4rt.plugins.contracts import Job, KernelLaunch, Memory
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.executable import Executable
 from vc4rt.signature import BinaryType, Signature
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import VideoCoreDevice, address_of
+from vc4rt.videocore.jobs import KernelJob
 from vc4rt.videocore.kernels import LoadedKernel, NativeKernel, Vc4cKernel
+from vc4rt.videocore.versions import Versions
 
 Contents = Executable | vc4c.Module | binary.Bitcode
 
@@ -42,10 +44,20 @@ class Program:
         self.loaded: dict[str, LoadedKernel] = {}
         self._device = device
         self._memory: Memory | None = None
+        self._versions: Versions | None = None
         if isinstance(contents, Executable):
+            self._versions = Versions(device, contents)
             self._load_native(contents)
         elif isinstance(contents, vc4c.Module):
             self._load_vc4c(contents)
+
+    def job(self, launch: KernelLaunch) -> Job:
+        loaded = self.loaded[launch.kernel]
+        if self._versions and isinstance(loaded, NativeKernel):
+            specialised = self._versions.job(loaded, launch)
+            if specialised is not None:
+                return specialised
+        return KernelJob(self._device, launch, loaded.call(launch))
 
     def free(self) -> None:
         if self._memory is not None:

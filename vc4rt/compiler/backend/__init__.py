@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import zlib
+
 from vc4rt.compiler.backend import optimize, pressure
 from vc4rt.compiler.backend.analysis import signature
 from vc4rt.compiler.backend.analysis.data import ConstantData
+from vc4rt.compiler.backend.analysis.roles import roles
 from vc4rt.compiler.backend.codegen.kernel import generate
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.compiler.backend.inspector import Dump, Inspector
@@ -16,6 +19,7 @@ from vc4rt.profiles import Profile
 from vc4rt.qpu import hazards
 from vc4rt.qpu.executable import Code, Executable, Kernel
 from vc4rt.qpu.isa import LANES
+from vc4rt.qpu.shape import Hints, LaunchShape
 from vc4rt.signature import Signature
 
 _PASSES = (
@@ -41,7 +45,21 @@ def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Exe
     except RecursionError:
         message = f"{file}: error: control flow is nested too deeply"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
-    return Executable(tuple(kernels), bytes(constants.data), tuple(constants.relocations))
+    data, relocations = bytes(constants.data), tuple(constants.relocations)
+    return Executable(tuple(kernels), data, relocations, zlib.compress(text.encode()))
+
+
+def specialise(text: str, kernel: str, shape: LaunchShape, profile: Profile) -> Kernel | None:
+    """Compile one kernel for the launches that a shape covers, or return None if nothing is gained.
+
+    The result uses the constant data that `compile_module` made of the same text.
+    """
+    module = parser.parse(text)
+    (chosen,) = (each for each in module.kernels if each.name == kernel)
+    if shape.local_size is None or signature.group_size(chosen):
+        return None
+    x, y, z = (*shape.local_size, 1, 1)[:3]
+    return _kernel(module, ConstantData(module), chosen, profile, None, (x, y, z))
 
 
 def _kernel(
@@ -50,8 +68,9 @@ def _kernel(
     kernel: llvm.Kernel,
     profile: Profile,
     dump: Dump | None,
+    group: tuple[int, int, int] | None = None,
 ) -> Kernel:
-    lowering = KernelLowering(module, constants, kernel)
+    lowering = KernelLowering(module, constants, kernel, group or signature.group_size(kernel))
     stale, stale_if_aliased = map(lowering.ordering.stale_loads, (False, True))
     lowered = lowering.lower(stale)
     code, local_in_vpm = _code(lowered, dump)
@@ -75,6 +94,11 @@ def _kernel(
         local_in_vpm=lowering.cooperative and local_in_vpm,
         uses_atomics=lowering.uses_atomics,
         uses_printf=lowering.uses_printf,
+        hints=Hints(
+            roles(kernel, lowering.flow, lowering.accesses),
+            loops=bool(lowering.flow.loops),
+            barriers=lowering.uses_barriers,
+        ),
     )
 
 

@@ -45,7 +45,7 @@ class CheckedExecution:
 
     def __init__(self, chip: Chip, dispatch: Dispatch) -> None:
         self._chip = chip
-        self._code = dispatch.code
+        self._code, self._compiled = dispatch.code, dispatch.compiled
         self._footprint = sum(region.size for region in dispatch.regions)
         self._steps: list[Step | None] = [None] * (len(dispatch.code) // INSTRUCTION_BYTES)
         self._random = random.Random(chip.seed)
@@ -59,8 +59,12 @@ class CheckedExecution:
     @property
     def counters(self) -> Counters:
         executed = tuple(qpu.executed for qpu in self._qpus)
-        figures = np.array([self._chip.executions, self._chip.rows, self._chip.volume], np.int64)
-        activity = Activity(self._code, self._footprint, executed, *figures)
+        runs, rows, volume = np.array(
+            [self._chip.executions, self._chip.rows, self._chip.volume], np.int64
+        )
+        activity = Activity(
+            self._code, self._footprint, executed, runs, rows, volume, self._compiled
+        )
         return Counters(sum(executed), (lambda: activity,))
 
     @property

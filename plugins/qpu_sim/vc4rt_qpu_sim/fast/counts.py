@@ -51,5 +51,8 @@ def activity(report: Report, dispatch: Dispatch) -> Activity:
         dispatch.code,
         sum(region.size for region in dispatch.regions),
         tuple(report.instructions[: len(dispatch.uniforms_addresses)]),
-        *(figures[:-2] for figures in (flow.cumsum(), rows, volume)),
+        flow.cumsum()[:-2],
+        rows[:-2],
+        volume[:-2],
+        dispatch.compiled,
     )

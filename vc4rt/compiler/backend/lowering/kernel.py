@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from vc4rt.compiler.backend.analysis import signature
 from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of
 from vc4rt.compiler.backend.analysis.data import ConstantData, place_locals
 from vc4rt.compiler.backend.analysis.ordering import Ordering
@@ -37,26 +36,34 @@ class Lowered:
 class KernelLowering:
     """What is known of a kernel before lowering, which may then happen more than once."""
 
-    def __init__(self, module: Module, constants: ConstantData, kernel: Kernel) -> None:
+    def __init__(
+        self,
+        module: Module,
+        constants: ConstantData,
+        kernel: Kernel,
+        group: tuple[int, int, int] | None,
+    ) -> None:
+        self._group = group  # the local size, if it is known
         self._kernel = kernel
         self._constants = constants
-        self._flow = Flow(kernel)
-        self.accesses = Accesses(kernel, self._flow)
-        self.ordering = Ordering(kernel, self._flow, self.accesses)
+        self.flow = Flow(kernel)
+        self.accesses = Accesses(kernel, self.flow)
+        self.ordering = Ordering(kernel, self.flow, self.accesses)
         used = {name for made in kernel.instructions() for name in made.names()}
         self._locals, self.local_bytes = place_locals(module, used)
         callees = {made.detail for made in kernel.instructions() if made.opcode == "call"}
         spaces = {access.pointer.type.space for access in self.accesses.all}
-        self.cooperative = "barrier" in callees or AddressSpace.LOCAL in spaces
+        self.uses_barriers = "barrier" in callees
+        self.cooperative = self.uses_barriers or AddressSpace.LOCAL in spaces
         self.uses_printf = "printf" in callees
         self.uses_atomics = self.uses_printf or any(a.reads and a.writes for a in self.accesses.all)
-        self._uniformity = Uniformity(self._flow, self.cooperative)
+        self._uniformity = Uniformity(self.flow, self.cooperative)
 
     def lower(self, stale_loads: frozenset[Instruction]) -> Lowered:
         b = Builder()
         lanes = Lanes(b)
         private = PrivateMemory(lanes, self._kernel, self.accesses)
-        work_items = WorkItems(b, self.cooperative, signature.group_size(self._kernel))
+        work_items = WorkItems(b, self.cooperative, self._group)
 
         def private_changes(loop: Loop) -> Iterable[Variable]:
             return private.changed_by(
@@ -76,7 +83,7 @@ class KernelLowering:
             # and would break up a run of addresses in local memory.
             masked = self.uses_atomics or self.cooperative
             lanes.mask, real = (work_items.real, b.true) if masked else (b.true, work_items.real)
-            control = ControlFlow(lanes, self._flow, self._uniformity, values, private_changes)
+            control = ControlFlow(lanes, self.flow, self._uniformity, values, private_changes)
             joined = self.ordering.joined_stores(stale_loads)
             memory = Memory(lanes, real, private)
             b.origin = Origin(

@@ -1,0 +1,15 @@
+"""A specialisation from end to end, in the compiler's process."""
+
+from __future__ import annotations
+
+import zlib
+
+from vc4rt.compiler.backend import specialise
+from vc4rt.compiler.job import Result, Specialisation
+from vc4rt.qpu.executable import Executable
+
+
+def run(job: Specialisation) -> Result:
+    text = zlib.decompress(job.text).decode()
+    kernel = specialise(text, job.kernel, job.shape, job.profile)
+    return Result(Executable((kernel,) if kernel else ()), "", ())

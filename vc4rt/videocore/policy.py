@@ -1,0 +1,104 @@
+"""Which launches get specialised code, and what that code may know of them.
+
+Both depend on the launch and the kernel alone, never on time or on earlier launches, so the same
+launch always runs the same code. docs/guides/specialising.md gives the reasons for the figures.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from vc4rt.plugins.contracts import KernelLaunch, Span
+from vc4rt.qpu.isa import LANES
+from vc4rt.qpu.shape import Bits, Hints, LaunchShape, Role, alignment_of
+from vc4rt.signature import Signature
+from vc4rt.videocore.kernels import region_of, written_overlap
+
+FEWEST_ITEMS = LANES  # no smaller launch is large
+_MANY_ITEMS = 8192
+_MANY_BYTES = 64 << 10
+_ITEMS_FOR_MANY_BYTES = 1024  # with no loop, fewer cannot touch them all
+_MANY_ITERATIONS = 1 << 18  # by all work-items together
+_LARGE_GROUP = 65  # from here on, barriers cost more than all else in the general code
+
+_SMALL_VALUE = 32
+_ROUND_FACTOR = 16  # a round number is a power of two times less than this
+_PADDING = 256  # hosts round a global size up by less than this
+
+
+def is_large(launch: KernelLaunch, signature: Signature, hints: Hints) -> bool:
+    items = math.prod(launch.global_size)
+    group = math.prod(launch.local_size or signature.required_work_group_size or ())
+    if items >= _MANY_ITEMS or (hints.barriers and group >= _LARGE_GROUP):
+        return True
+    if items < (FEWEST_ITEMS if hints.loops else _ITEMS_FOR_MANY_BYTES):
+        return False
+    if sum(_buffer_sizes(launch)) >= _MANY_BYTES:
+        return True
+    bounds = [
+        _magnitude(argument)
+        for argument, role in zip(launch.arguments, hints.roles, strict=True)
+        if isinstance(argument, bytes) and role in (Role.BOUND, Role.STRIDE)
+    ]
+    return hints.loops and items * max(bounds, default=0) >= _MANY_ITERATIONS
+
+
+def exact_shape(launch: KernelLaunch, signature: Signature) -> LaunchShape:
+    """Return all that there is to know. Every short value is taken for an integer."""
+    regions, alignments, values = [], [], []
+    for argument, parameter in zip(launch.arguments, signature.parameters, strict=True):
+        number = value = None
+        if isinstance(argument, Span):
+            regions.append(region_of(argument, parameter.writes))
+            number = regions[-1].address
+        elif isinstance(argument, bytes) and len(argument) <= 8:
+            number = value = Bits(int.from_bytes(argument, "little"))
+        alignments.append(alignment_of(0 if argument is None else 1 if number is None else number))
+        values.append(value)
+    return LaunchShape(
+        launch.global_size,
+        launch.local_size or _required(signature, len(launch.global_size)),
+        launch.global_offset,
+        written_overlap(regions),
+        tuple(each if isinstance(each, int) else 0 for each in launch.arguments),
+        tuple(alignments),
+        tuple(values),
+    )
+
+
+def shape_to_compile(exact: LaunchShape, launch: KernelLaunch, hints: Hints) -> LaunchShape:
+    """Forget what would not help, or is likely to differ in the next launch."""
+    alignments, values = list(exact.alignments), list(exact.values)
+    for index, (argument, role) in enumerate(zip(launch.arguments, hints.roles, strict=True)):
+        if isinstance(argument, bytes) and not _is_kept(_magnitude(argument), role, launch):
+            values[index] = None
+            if role is Role.NONE:
+                alignments[index] = 1
+    offset = None if any(launch.global_offset) else launch.global_offset
+    return replace(exact, global_offset=offset, alignments=tuple(alignments), values=tuple(values))
+
+
+def _is_kept(value: int, role: Role, launch: KernelLaunch) -> bool:
+    """Of a counter's values, few pass these tests, and ever fewer as it grows."""
+    buffers = _buffer_sizes(launch)
+    if role is Role.STRIDE:
+        return value <= max(buffers, default=0) or value <= _SMALL_VALUE
+    return role is Role.BOUND and (
+        value <= _SMALL_VALUE
+        or value // (value & -value) < _ROUND_FACTOR
+        or any(size % value == 0 for size in buffers)
+        or any(max(size - _PADDING, size // 2) < value <= size for size in launch.global_size)
+    )
+
+
+def _required(signature: Signature, dimensions: int) -> tuple[int, ...] | None:
+    return signature.required_work_group_size and signature.required_work_group_size[:dimensions]
+
+
+def _buffer_sizes(launch: KernelLaunch) -> list[int]:
+    return [argument.size for argument in launch.arguments if isinstance(argument, Span)]
+
+
+def _magnitude(argument: bytes) -> int:
+    return abs(int.from_bytes(argument, "little", signed=True))
