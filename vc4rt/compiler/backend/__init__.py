@@ -77,6 +77,11 @@ def _kernel(
     aliased = (
         _code(lowering.lower(stale_if_aliased), None)[0] if stale_if_aliased != stale else None
     )
+    hints = Hints(
+        roles(kernel, lowering.flow, lowering.accesses),
+        bool(lowering.flow.loops),
+        lowering.uses_barriers,
+    )
     return Kernel(
         Signature(
             name=kernel.name,
@@ -94,11 +99,8 @@ def _kernel(
         local_in_vpm=lowering.cooperative and local_in_vpm,
         uses_atomics=lowering.uses_atomics,
         uses_printf=lowering.uses_printf,
-        hints=Hints(
-            roles(kernel, lowering.flow, lowering.accesses),
-            loops=bool(lowering.flow.loops),
-            barriers=lowering.uses_barriers,
-        ),
+        # Specialised code may put several groups in one QPU's lanes, where a wait could not end.
+        hints=None if lowering.waiting_loops else hints,
     )
 
 

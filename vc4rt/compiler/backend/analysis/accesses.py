@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from vc4rt.compiler.llvm.flow import Flow
 from vc4rt.compiler.llvm.module import Instruction, Kernel, Operand
-from vc4rt.compiler.primitives import ATOMICS
+from vc4rt.compiler.primitives import ATOMICS, FENCES
+from vc4rt.signature import AddressSpace
 
 Roots = frozenset[str]  # arguments, variables and allocas
 _DERIVING = ("getelementptr", "phi", "select", "bitcast", "freeze")
@@ -33,6 +34,22 @@ def accesses_of(instruction: Instruction) -> Iterator[Access]:
         if not callee.startswith("llvm.memset"):
             yield Access(instruction, operands[1], True, False)
         yield Access(instruction, operands[0], False, True)
+
+
+def is_volatile(instruction: Instruction) -> bool:
+    """Whether an access must go to memory each time. LLVM's atomic loads and stores count too."""
+    return not instruction.flags.isdisjoint(("volatile", "atomic"))
+
+
+def synchronises(instruction: Instruction) -> bool:
+    """Whether work-items may signal each other here, other than by a barrier."""
+    if instruction.opcode == "fence" or instruction.detail in FENCES:
+        return True
+    return any(
+        (access.reads and access.writes) or is_volatile(instruction)
+        for access in accesses_of(instruction)
+        if access.pointer.type.space != AddressSpace.PRIVATE
+    )
 
 
 class Accesses:

@@ -1,8 +1,10 @@
 """Which loads of global memory may use the TMU, and which stores can go out as one.
 
 The TMU's cache never hears of a store. So a load must take the slow way, by DMA, if a store to
-the same bytes can come before it in the kernel. A store that cannot come before it in the same
-work-item, nor in another by way of a barrier, would be a data race anyway.
+the same bytes can come before it. That is a store on a path to the load, by the same work-item or,
+by way of a barrier, by another. Past a fence, an atomic or a volatile access it is any store of
+the kernel, since that is how a work-item learns what others have done on any path. Every other
+store would be a data race anyway.
 """
 
 from __future__ import annotations
@@ -10,11 +12,17 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from vc4rt.compiler.backend.analysis.accesses import Access, Accesses, Roots, accesses_of
+from vc4rt.compiler.backend.analysis.accesses import (
+    Access,
+    Accesses,
+    Roots,
+    accesses_of,
+    is_volatile,
+    synchronises,
+)
 from vc4rt.compiler.backend.ir import signed
 from vc4rt.compiler.llvm.flow import Flow
 from vc4rt.compiler.llvm.module import Block, Instruction, Kernel, Operand
-from vc4rt.compiler.primitives import FENCES
 from vc4rt.signature import AddressSpace
 
 _REMEMBERED = 32  # stores whose exact bytes a load is compared with
@@ -35,6 +43,8 @@ class Ordering:
     def __init__(self, kernel: Kernel, flow: Flow, accesses: Accesses) -> None:
         self._flow = flow
         self._roots = accesses.roots
+        stores = (a for a in accesses.all if a.writes and _is_global(a))
+        self._written = frozenset().union(*(self._roots(store.pointer) for store in stores))
         self._restricted = {argument.name for argument in kernel.arguments if argument.restrict}
         self._made = {made.name: made for made in kernel.instructions()}
 
@@ -48,7 +58,7 @@ class Ordering:
         for name, stored in self._stored_before().items():
             recent: list[tuple[Roots, Extent]] = []
             for made, access in _global_steps(self._flow.blocks[name]):
-                roots = self._roots(access.pointer) if access else frozenset()
+                roots = self._reach(made, access)
                 extent = self._extent(access) if access else None
                 if access and not access.writes:
                     clashes = (
@@ -68,7 +78,7 @@ class Ordering:
         for block in self._flow.blocks.values():
             last, span = None, None
             for made, access in _global_steps(block):
-                if access and not access.writes and made not in stale and not _is_volatile(made):
+                if access and not access.writes and made not in stale and not is_volatile(made):
                     continue
                 extent = self._extent(access) if access and made.opcode == "store" else None
                 if last and span and extent and extent.base == span.base:
@@ -82,11 +92,17 @@ class Ordering:
                 last, span = made, extent
         return joined
 
+    def _reach(self, made: Instruction, access: Access | None) -> Roots:
+        """Return what a step touches, or what it may bring news of."""
+        if access:
+            return self._roots(access.pointer)
+        return frozenset() if made.detail == "barrier" else self._written
+
     def _stored_before(self) -> dict[str, Roots]:
         """Return what may have been stored to when each block starts."""
         own = {
             name: frozenset().union(
-                *(self._roots(a.pointer) for _, a in _global_steps(block) if a and a.writes)
+                *(self._reach(made, a) for made, a in _global_steps(block) if not a or a.writes)
             )
             for name, block in self._flow.blocks.items()
         }
@@ -105,7 +121,7 @@ class Ordering:
         type_ = made.operands[0].type if made.opcode == "store" else made.type
         if (
             made.opcode not in ("load", "store")
-            or _is_volatile(made)
+            or is_volatile(made)
             or type_.size != type_.stored_bytes
         ):
             return None
@@ -132,12 +148,10 @@ class Ordering:
 def _global_steps(block: Block) -> Iterator[tuple[Instruction, Access | None]]:
     """Yield each access to global memory, and with None each point that work-items meet at."""
     for made in block.body:
-        accesses = list(accesses_of(made))
-        is_atomic = any(access.reads and access.writes for access in accesses)
-        if is_atomic or made.opcode == "fence" or made.detail in ("barrier", *FENCES):
+        if synchronises(made) or made.detail == "barrier":
             yield made, None
-        yield from ((made, a) for a in accesses if a.pointer.type.space == AddressSpace.GLOBAL)
+        yield from ((made, a) for a in accesses_of(made) if _is_global(a))
 
 
-def _is_volatile(made: Instruction) -> bool:
-    return "volatile" in made.flags
+def _is_global(access: Access) -> bool:
+    return access.pointer.type.space == AddressSpace.GLOBAL

@@ -23,6 +23,7 @@ from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable, waiting
 from vc4rt.compiler.llvm.flow import Flow, Loop, Node
 from vc4rt.compiler.llvm.module import Block, Instruction, UnsupportedError
 from vc4rt.compiler.llvm.types import Type
+from vc4rt.qpu.origins import Cause
 
 _SKIP_THRESHOLD = 16  # LLVM instructions; a skip costs about five of the QPU's
 
@@ -35,7 +36,9 @@ class ControlFlow:
         uniformity: Uniformity,
         values: dict[str, Limbs],
         private_changes: Callable[[Loop], Iterable[Variable]],
+        yielding: frozenset[Loop] = frozenset(),
     ) -> None:
+        self._yielding = yielding
         self._lanes = lanes
         self._b = lanes.b
         self._flow = flow
@@ -205,6 +208,9 @@ class ControlFlow:
             else:
                 again = (lanes.get(waiting(header)) for header in loop.headers)
                 repeat.condition = reduce(lambda x, y: b("or", x, y), again)
+            if loop in self._yielding:
+                with lanes.skipping_unless(repeat.condition), b.because(Cause.BARRIER):
+                    b.effect("barrier")
 
         for header in loop.headers:
             lanes.take(waiting(header))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of
+from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of, is_volatile
 from vc4rt.compiler.backend.analysis.data import ConstantData, place_locals
 from vc4rt.compiler.backend.analysis.ordering import Ordering
 from vc4rt.compiler.backend.analysis.uniformity import Uniformity
+from vc4rt.compiler.backend.analysis.waiting import waiting_loops
 from vc4rt.compiler.backend.builder import Builder
 from vc4rt.compiler.backend.ir import WORD, Node, Value
 from vc4rt.compiler.backend.lowering.control import ControlFlow
@@ -54,7 +55,10 @@ class KernelLowering:
         callees = {made.detail for made in kernel.instructions() if made.opcode == "call"}
         spaces = {access.pointer.type.space for access in self.accesses.all}
         self.uses_barriers = "barrier" in callees
-        self.cooperative = self.uses_barriers or AddressSpace.LOCAL in spaces
+        self.waiting_loops = waiting_loops(kernel, self.flow)
+        self.cooperative = bool(
+            self.uses_barriers or AddressSpace.LOCAL in spaces or self.waiting_loops
+        )
         self.uses_printf = "printf" in callees
         self.uses_atomics = self.uses_printf or any(a.reads and a.writes for a in self.accesses.all)
         self._uniformity = Uniformity(self.flow, self.cooperative)
@@ -72,7 +76,7 @@ class KernelLowering:
 
         def locate(made: Instruction, pointer: Operand, address: Value, alignment: int) -> Place:
             space = pointer.type.space
-            volatile = "volatile" in made.flags and space == AddressSpace.GLOBAL
+            volatile = is_volatile(made) and space == AddressSpace.GLOBAL
             uniform = self._is_uniform(made, pointer, control.block)
             roots, stale = self.accesses.roots(pointer), volatile or made in stale_loads
             return Place(address, space, alignment, roots, uniform, stale)
@@ -83,7 +87,11 @@ class KernelLowering:
             # and would break up a run of addresses in local memory.
             masked = self.uses_atomics or self.cooperative
             lanes.mask, real = (work_items.real, b.true) if masked else (b.true, work_items.real)
-            control = ControlFlow(lanes, self.flow, self._uniformity, values, private_changes)
+            # Where no barrier counts the batches' turns, a waiting batch can give way to the next.
+            yielding = frozenset() if self.uses_barriers else self.waiting_loops
+            control = ControlFlow(
+                lanes, self.flow, self._uniformity, values, private_changes, yielding
+            )
             joined = self.ordering.joined_stores(stale_loads)
             memory = Memory(lanes, real, private)
             b.origin = Origin(
