@@ -19,7 +19,7 @@ import vc4rt
 import vc4rt.aio
 from benchmarks.section import check
 from vc4rt import bridge
-from vc4rt.resource import Resource
+from vc4rt.api.resource import Resource
 
 APIS: dict[str, Any] = {"trio": vc4rt, "asyncio": vc4rt.aio}
 CLIENTS = 8

@@ -1,4 +1,4 @@
-"""Imports point one way: faces -> public objects -> actors -> plugin contracts."""
+"""Imports point one way: interfaces -> api -> core -> actors -> plugin contracts."""
 
 import ast
 from graphlib import TopologicalSorter
@@ -14,10 +14,10 @@ MODULES = {
     for path in package.rglob("*.py")
 }
 BACKENDS = {name for name in MODULES if name.startswith("vc4rt_") and "." not in name}
-FACES = {"__main__", "aio", "bridge", "cli", "icd", "mirror", "sync", "testing"}
-BASICS = {"cache", "constants", "errors", "log", "profiles", "signature"}
+INTERFACES = {"__main__", "aio", "bridge", "cli", "icd", "sync", "testing"}
+BASICS = {"cache", "constants", "errors", "log", "profiles", "queries", "signature"}
 
-# What each part may import of ours, beside itself. Any other top-level module is an "object".
+# What each part may import of ours, beside itself.
 ALLOWED = {
     "basic": set(),
     "qpu": {"basic"},
@@ -26,9 +26,20 @@ ALLOWED = {
     "videocore": {"basic", "qpu", "plugins", "compiler"},
     "backend": {"basic", "qpu", "plugins", "compiler", "videocore"},
     "actors": {"basic", "plugins"},
-    "object": {"basic", "qpu", "plugins", "actors"},
-    "face": {"basic", "qpu", "plugins", "compiler", "videocore", "actors", "object", "package"},
-    "package": {"basic", "qpu", "plugins", "actors", "object", "face"},
+    "core": {"basic", "plugins", "actors"},
+    "api": {"basic", "plugins", "actors", "core"},
+    "interface": {
+        "basic",
+        "qpu",
+        "plugins",
+        "compiler",
+        "videocore",
+        "actors",
+        "core",
+        "api",
+        "package",
+    },
+    "package": {"basic", "plugins", "actors", "api", "interface"},
 }
 
 
@@ -38,15 +49,7 @@ def part_of(module):
         return "backend"
     if not top:
         return "package"
-    return (
-        "face"
-        if top in FACES
-        else "basic"
-        if top in BASICS
-        else top
-        if top in ALLOWED
-        else "object"
-    )
+    return "interface" if top in INTERFACES else "basic" if top in BASICS else top
 
 
 def imports(module, *, eager=False):
@@ -86,9 +89,29 @@ def test_only_the_actors_and_what_lies_above_them_know_trio(edges):
     users = {
         part_of(m) for m, imported in edges if imported == "trio" and m != "vc4rt_fake_thermal"
     }
-    assert users == {"actors", "object", "face"}
+    assert users == {"actors", "core", "api", "interface"}
 
 
 def test_no_modules_import_each_other_in_a_circle():
     graph = {module: set(imports(module, eager=True)) - {module} for module in MODULES}
     assert set(TopologicalSorter(graph).static_order()) >= set(MODULES)
+
+
+def test_not_even_annotations_make_a_circle_in_the_runtime():
+    """But for those of `buffer.context` and the like: a child's handle must name its parent's."""
+    parents = {f"vc4rt.api.{name}" for name in ("context", "platform", "program", "queue")}
+    runtime = [m for m in MODULES if part_of(m) in ("basic", "plugins", "actors", "core", "api")]
+    graph = {m: set(imports(m)) - (parents - set(imports(m, eager=True))) for m in runtime}
+    order = TopologicalSorter({m: found - {"vc4rt"} for m, found in graph.items()}).static_order()
+    assert set(order) >= set(runtime)
+
+
+def test_the_plugin_contracts_load_without_the_qpu_package():
+    plugins = [module for module in MODULES if part_of(module) == "plugins"]
+    loaded = {name for module in plugins for name in imports(module, eager=True)}
+    assert [name for name in loaded if name.startswith("vc4rt.qpu")] == []
+
+
+def test_the_top_level_holds_only_what_has_no_layer_of_its_own():
+    names = {path.stem for path in ROOT.glob("vc4rt/*.py")}
+    assert names == {"__init__", "__main__", "aio", *BASICS} and len(names) <= 12

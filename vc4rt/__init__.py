@@ -8,8 +8,20 @@ if TYPE_CHECKING:
     from vc4rt import sync as sync
     from vc4rt import testing as testing
     from vc4rt.actors.governor import Governor as Governor
-    from vc4rt.arguments import Local as Local
-    from vc4rt.buffer import Buffer as Buffer
+    from vc4rt.api.arguments import Local as Local
+    from vc4rt.api.buffer import Buffer as Buffer
+    from vc4rt.api.context import Context as Context
+    from vc4rt.api.context import open_context as open_context
+    from vc4rt.api.device import Device as Device
+    from vc4rt.api.dtypes import dtype as dtype
+    from vc4rt.api.event import Event as Event
+    from vc4rt.api.event import wait_for_events as wait_for_events
+    from vc4rt.api.kernel import Kernel as Kernel
+    from vc4rt.api.platform import Platform as Platform
+    from vc4rt.api.program import Program as Program
+    from vc4rt.api.queue import Queue as Queue
+    from vc4rt.api.statistics import Statistics as Statistics
+    from vc4rt.api.user_event import UserEvent as UserEvent
     from vc4rt.constants import BuildStatus as BuildStatus
     from vc4rt.constants import CommandType as CommandType
     from vc4rt.constants import DeviceType as DeviceType
@@ -18,10 +30,6 @@ if TYPE_CHECKING:
     from vc4rt.constants import MigrationFlags as MigrationFlags
     from vc4rt.constants import QueueProperties as QueueProperties
     from vc4rt.constants import Status as Status
-    from vc4rt.context import Context as Context
-    from vc4rt.context import open_context as open_context
-    from vc4rt.device import Device as Device
-    from vc4rt.dtypes import dtype as dtype
     from vc4rt.errors import BuildError as BuildError
     from vc4rt.errors import CommandCancelledError as CommandCancelledError
     from vc4rt.errors import DeadlineError as DeadlineError
@@ -29,48 +37,40 @@ if TYPE_CHECKING:
     from vc4rt.errors import DeviceLostError as DeviceLostError
     from vc4rt.errors import Error as Error
     from vc4rt.errors import ErrorCode as ErrorCode
-    from vc4rt.event import Event as Event
-    from vc4rt.event import wait_for_events as wait_for_events
-    from vc4rt.kernel import Kernel as Kernel
-    from vc4rt.platform import Platform as Platform
     from vc4rt.plugins.contracts import Counters as Counters
     from vc4rt.plugins.hookspecs import hookimpl as hookimpl
     from vc4rt.plugins.live_objects import LiveObjects as LiveObjects
     from vc4rt.plugins.observations import LiveObject as LiveObject
     from vc4rt.plugins.observations import Times as Times
     from vc4rt.plugins.trace import Trace as Trace
-    from vc4rt.program import Program as Program
-    from vc4rt.queue import Queue as Queue
     from vc4rt.signature import BinaryType as BinaryType
-    from vc4rt.statistics import Statistics as Statistics
-    from vc4rt.user_event import UserEvent as UserEvent
 else:
     # Names load on first use, since the compiler's child process imports this package too and
     # must not wait for trio and numpy.
     _EXPORTS = {
         "actors.governor": "Governor",
-        "arguments": "Local",
-        "buffer": "Buffer",
+        "api.arguments": "Local",
+        "api.buffer": "Buffer",
         "constants": "BuildStatus CommandType DeviceType MapFlags MemFlags MigrationFlags "
         "QueueProperties Status",
-        "context": "Context open_context",
-        "device": "Device",
-        "dtypes": "dtype",
+        "api.context": "Context open_context",
+        "api.device": "Device",
+        "api.dtypes": "dtype",
         "errors": "BuildError CommandCancelledError DeadlineError DependencyError "
         "DeviceLostError Error ErrorCode",
-        "event": "Event wait_for_events",
-        "kernel": "Kernel",
-        "platform": "Platform",
+        "api.event": "Event wait_for_events",
+        "api.kernel": "Kernel",
+        "api.platform": "Platform",
         "plugins.contracts": "Counters",
         "plugins.hookspecs": "hookimpl",
         "plugins.live_objects": "LiveObjects",
         "plugins.observations": "LiveObject Times",
         "plugins.trace": "Trace",
-        "program": "Program",
+        "api.program": "Program",
         "signature": "BinaryType",
-        "queue": "Queue",
-        "statistics": "Statistics",
-        "user_event": "UserEvent",
+        "api.queue": "Queue",
+        "api.statistics": "Statistics",
+        "api.user_event": "UserEvent",
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
     _MODULES = ("aio", "sync", "testing")

@@ -15,7 +15,7 @@ import trio
 
 import vc4rt
 from vc4rt import bridge
-from vc4rt.mirror import Call, Function, Handle, Mirror, targets
+from vc4rt.bridge.proxy import Call, Function, Proxy, ProxyFactory, call_on, targets
 
 __all__ = [
     "Buffer",
@@ -83,7 +83,7 @@ class _Entry:
             await _run(self._block.exit, kind is not None)
 
 
-class _Asyncio(Mirror):
+class _Asyncio(ProxyFactory):
     awaits_callbacks = True
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -92,22 +92,22 @@ class _Asyncio(Mirror):
 
     @staticmethod
     def waiting(function: Function) -> Function:
-        async def method(self: Handle, /, *args: Any, **options: Any) -> Any:
-            return await _run(Call(self._mirror, function, (self, *args), options).awaited)
+        async def method(self: Proxy, /, *args: Any, **options: Any) -> Any:
+            return await _run(call_on(self, function, args, options).awaited)
 
         return method
 
     @staticmethod
     def managing(function: Function) -> Function:
-        def method(self: Handle, /, *args: Any, **options: Any) -> Any:
-            return _Entry(Call(self._mirror, function, (self, *args), options))
+        def method(self: Proxy, /, *args: Any, **options: Any) -> Any:
+            return _Entry(call_on(self, function, args, options))
 
         return method
 
     @staticmethod
     def iterating(function: Function) -> tuple[str, Function]:
-        async def method(self: Handle) -> AsyncIterator[Any]:
-            steps = function(self._target)
+        async def method(self: Proxy) -> AsyncIterator[Any]:
+            steps = function(targets(self))
             try:
                 while (item := await _run(anext, steps, None)) is not None:
                     yield item
@@ -166,9 +166,9 @@ else:
     @wraps(vc4rt.open_context, assigned=["__doc__"])
     @asynccontextmanager
     async def open_context(*args, **options):
-        mirror = _Asyncio(_running_loop())
+        factory = _Asyncio(_running_loop())
         try:
-            async with _Entry(Call(mirror, vc4rt.open_context, args, options)) as context:
+            async with _Entry(Call(factory, vc4rt.open_context, args, options)) as context:
                 bridge.watch_sigterm()
                 yield context
         finally:

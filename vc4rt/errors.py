@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -119,7 +122,29 @@ def failure_after(failure: Error, message: str) -> Error:
     return error
 
 
-def fresh(error: Error) -> Error:
+def backend_error(cause: Exception, doing: str, code: int = ErrorCode.OUT_OF_RESOURCES) -> Error:
+    """Whatever a plugin has raised, as an `Error`."""
+    if isinstance(cause, Error):
+        return cause.with_traceback(None)  # its frames may keep device memory
+    if isinstance(cause, MemoryError) or getattr(cause, "errno", None) == errno.ENOMEM:
+        code = ErrorCode.OUT_OF_HOST_MEMORY
+    error = Error(code, f"{doing} failed in the backend: {cause!r}")
+    error.__cause__ = cause
+    return error
+
+
+@contextmanager
+def backend_call(doing: str, code: int = ErrorCode.OUT_OF_RESOURCES) -> Iterator[None]:
+    """Let only an `Error` out of a block that calls a plugin."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as cause:
+        raise backend_error(cause, doing, code) from cause
+
+
+def copy_of(error: Error) -> Error:
     """A copy to raise. A stored error would gather the frames of every waiter."""
     copy = type(error).__new__(type(error), *error.args)
     copy.__dict__.update(error.__dict__)

@@ -11,7 +11,7 @@ import pytest
 
 import vc4rt
 from vc4rt import aio, sync
-from vc4rt.resource import Resource
+from vc4rt.api.resource import Resource
 
 CLASSES = [
     name

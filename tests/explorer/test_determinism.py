@@ -91,7 +91,7 @@ def test_a_thread_runs_within_the_step_that_started_it(tmp_path):
 
 
 def test_a_thread_that_waits_for_a_task_is_named(monkeypatch):
-    monkeypatch.setattr("vc4rt.testing.gate._THREAD_SECONDS", 0.05)
+    monkeypatch.setattr("vc4rt.testing.scheduler._THREAD_SECONDS", 0.05)
 
     async def scenario(ctx):
         await trio.to_thread.run_sync(trio.from_thread.run, ctx.create_queue().finish)

@@ -139,7 +139,7 @@ def test_waiting_for_all_tasks_to_block_waits_for_the_held_messages_too():
 
 
 def test_a_kernel_that_really_never_ends_is_given_up(monkeypatch):
-    monkeypatch.setattr("vc4rt.testing.stage._LONGEST_JOB", 0.01)
+    monkeypatch.setattr("vc4rt.testing.environment._LONGEST_JOB", 0.01)
 
     async def scenario(ctx):
         await ctx.create_queue().run((await ctx.build("spin")).kernel("spin"), (-1,), 1)

@@ -9,9 +9,9 @@ import pytest
 from tests.icd.direct import NO_ORDER, RELEASES, Scene, made, strings, words
 from vc4rt import ErrorCode as Code
 from vc4rt import queries
+from vc4rt.api.unsupported import REFUSALS
 from vc4rt.icd.calls import FUNCTIONS
 from vc4rt.icd.table import C_TYPES, ENTRIES, HANDLES
-from vc4rt.unsupported import REFUSALS
 
 INVALID = {
     "platform": Code.INVALID_PLATFORM,

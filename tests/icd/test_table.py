@@ -2,10 +2,10 @@
 
 import re
 
+from vc4rt.api.unsupported import REFUSALS
 from vc4rt.icd import calls
 from vc4rt.icd.calls.registry import FUNCTIONS
 from vc4rt.icd.table import C_TYPES, DISPATCH, ENTRIES
-from vc4rt.unsupported import REFUSALS
 
 BITS = r"cl_(device_type|command_queue_properties|\w*_flags)\b"
 HANDLE = r"cl_(platform_id|device_id|context|command_queue|mem|program|kernel|event|sampler)\b"

@@ -10,7 +10,7 @@ import pytest
 import vc4rt
 from tests.runtime.rig import raises
 from vc4rt import queries
-from vc4rt.unsupported import REFUSALS
+from vc4rt.api.unsupported import REFUSALS
 
 HERE = Path(__file__).parent
 PAGE = (HERE.parents[1] / "docs/reference/opencl.md").read_text(encoding="utf-8")

@@ -52,8 +52,8 @@ trio.run(main)
 
 def test_sigterm_ends_a_process_that_never_yields():
     ended = run(f"""{PRELUDE}
-import vc4rt.termination
-vc4rt.termination._GRACE_SECONDS = 0.01
+import vc4rt.core.termination
+vc4rt.core.termination._GRACE_SECONDS = 0.01
 
 async def main():
     async with open_rig():

@@ -15,11 +15,11 @@ import trio
 import vc4rt
 from tests.runtime.rig import open_rig
 from vc4rt import signature
+from vc4rt.api.resource import Resource
 from vc4rt.cli import COMMANDS
 from vc4rt.plugins import contracts, discovery, hookspecs, observations
 from vc4rt.qpu import assembler, disassembler, hazards
 from vc4rt.qpu import signature as qpu_signature
-from vc4rt.resource import Resource
 
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("surface.txt")

@@ -7,18 +7,15 @@ import inspect
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 import trio
 
-from vc4rt.actors.mailbox import Party
-from vc4rt.actors.messages import Announce, Message
-
-if TYPE_CHECKING:
-    from vc4rt.actors.system import System
+from vc4rt.actors.mailbox import Endpoint, Message
+from vc4rt.actors.messages import Announce
+from vc4rt.actors.system import System
 
 
-class Callback(Party):
+class Callback(Endpoint):
     """A subscriber that is called once, with the status and its maker's context variables."""
 
     kind = "callback"
@@ -45,8 +42,8 @@ class CallbackRunner:
 
     def add(self, function: Callable[[int], object]) -> Callback:
         """The context stays open until this has been scheduled and has run."""
-        self._system.begin_chore()
-        return Callback(self, next(self._system.party_ids), function)
+        self._system.task_started()
+        return Callback(self, next(self._system.endpoint_ids), function)
 
     def call_soon(self, function: Callable[[], object]) -> None:
         self.schedule(self.add(lambda _: function()), 0)
@@ -78,7 +75,7 @@ class CallbackRunner:
                 return
         except BaseException as fault:
             self._system.record_fault(fault)
-        self._system.end_chore()
+        self._system.task_ended()
 
     @trio.lowlevel.enable_ki_protection
     async def _finish(self, rest: Awaitable[object]) -> None:
@@ -90,4 +87,4 @@ class CallbackRunner:
         except BaseException as fault:
             self._system.record_fault(fault)
         del self._scopes[scope]
-        self._system.end_chore()
+        self._system.task_ended()

@@ -5,33 +5,39 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vc4rt.actors.event import EventActor
+from vc4rt.actors.failures import Failure
+from vc4rt.actors.mailbox import Actor
+from vc4rt.constants import Status
 from vc4rt.errors import Error
 from vc4rt.plugins.contracts import Counters, Job
 
 NO_COUNTERS = Counters()
 
 
+class EventStatus(Actor):
+    """What anyone may read of an event's actor. Once it is `done`, this never changes."""
+
+    __slots__ = ("error", "reached")
+    reached: Status
+    error: Error | None
+
+
 @dataclass(slots=True, eq=False)
 class Command:
-    event: EventActor
+    event: EventStatus
     queue: int
     label: str
     work: Callable[[], Job] | None  # None for a command that only orders
-    wait_for: tuple[EventActor, ...]
-    # A failure spreads along a queue only as far as `last_epoch`. The host starts a new epoch when
-    # a wait meets a failure, so the order of its calls decides what runs, and timing does not.
-    epoch: int
+    wait_for: tuple[EventStatus, ...]
+    epoch: int  # of its queue's `FailureTracker`, when it was enqueued
     queued_at: int
     is_launch: bool = False
     is_barrier: bool = False
-    gathers: bool = False  # waits for all earlier commands of its queue
+    waits_for_all: bool = False  # waits for all earlier commands of its queue
     time_limit: float | None = None  # seconds of the device's time
 
-    # Set by the host, at once, so that no message in flight can outrun them.
+    # Set by the host, at once, so that no message in flight can outrun it.
     stop: Error | None = None  # why it must run no further
-    met: bool = False  # a wait has reported its failure
-    last_epoch: int = -1  # that its failure spreads to, if it does
 
     # Set by whoever runs it.
     submitted_at: int | None = None
@@ -40,6 +46,7 @@ class Command:
     spent: int = 0  # nanoseconds of the device's time
     counters: Counters = NO_COUNTERS
     output: str = ""
+    failure: Failure | None = None  # set as its event fails
 
     def __str__(self) -> str:
         return f"{self.label} (event {self.event.id})"

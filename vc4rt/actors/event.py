@@ -3,39 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from vc4rt.actors.mailbox import HOST, Actor, Mailbox, Party
-from vc4rt.actors.messages import Advance, Announce, End, Message, Subscribe, Unsubscribe
+from vc4rt.actors.command import EventStatus
+from vc4rt.actors.mailbox import HOST, Actor, Endpoint, Mailbox, Message
+from vc4rt.actors.messages import Advance, Announce, End, Subscribe, Unsubscribe
+from vc4rt.actors.system import System
 from vc4rt.constants import Status
 from vc4rt.errors import Error
-
-if TYPE_CHECKING:
-    from vc4rt.actors.system import System
 
 _QUEUED, _COMPLETE = Status.QUEUED, Status.COMPLETE
 
 
-class EventActor(Actor):
-    """Anyone may read `reached`, `error` and `done`. Once `done`, they never change."""
-
-    __slots__ = ("_subscribers", "_watched", "error", "on_end", "reached", "verdict")
+class EventActor(EventStatus):
+    __slots__ = ("_subscribers", "_system", "_watched", "host_result", "on_end")
     kind = "event"
 
-    def __init__(self, system: System, id: int, queue: Party | None) -> None:
+    def __init__(self, system: System, id: int, queue: Endpoint | None) -> None:
         Actor.__init__(self, system, id)
+        self._system = system
         self.reached = _QUEUED if queue else Status.SUBMITTED
-        self.error: Error | None = None
-        self.verdict: End | None = None  # a user event's, set at once so that no halt outruns it
+        self.error = None
+        # How the host has ended a user event. It is set at once, so that no halt outruns it.
+        self.host_result: End | None = None
         self.on_end: Callable[[], None] | None = None  # runs before any subscriber hears
-        self._subscribers: dict[Party, Status] = {queue: _COMPLETE} if queue else {}
+        self._subscribers: dict[Endpoint, Status] = {queue: _COMPLETE} if queue else {}
         self._watched = False  # someone has asked for an earlier status than COMPLETE
         system.unfinished[id] = self
 
     async def wait_for(self, status: Status) -> None:
         """For a task of the host: subscribe, and sleep until the announcement."""
         system = self._system
-        waiter = Mailbox(next(system.party_ids))
+        waiter = Mailbox(next(system.endpoint_ids))
         system.send(HOST, self, Subscribe(waiter, status))
         try:
             await waiter.wait()
@@ -53,7 +51,7 @@ class EventActor(Actor):
     def receive(self, message: Message) -> None:
         if type(message) is End:
             if not self.done:
-                self._end((self.verdict or message).error)
+                self._end((self.host_result or message).error)
         elif type(message) is Advance:
             if not self.done:
                 self._advance(message.status)
@@ -91,10 +89,10 @@ class EventActor(Actor):
             self._subscribers.clear()
             self._system.event_ended(self)
 
-    def _in_order(self) -> list[tuple[Party, Status]]:
+    def _in_order(self) -> list[tuple[Endpoint, Status]]:
         """By status, and then as they subscribed."""
         return sorted(self._subscribers.items(), key=lambda item: -item[1])
 
-    def _announce(self, subscriber: Party, wanted: Status) -> None:
+    def _announce(self, subscriber: Endpoint, wanted: Status) -> None:
         status = self.error.code if self.error else wanted
         self._system.send(self, subscriber, Announce(self, status))

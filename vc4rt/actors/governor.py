@@ -26,7 +26,10 @@ class Governor:
         if not self.interval > 0:
             raise Error(ErrorCode.INVALID_VALUE, f"interval is {self.interval}, not above 0")
 
-    def _holds(self, temperature: float | None, holding: bool) -> bool:
-        if temperature is None:
-            return False
-        return temperature >= self.resume_below if holding else temperature > self.hold_above
+
+def is_too_hot(governor: Governor, temperature: float | None, was_too_hot: bool) -> bool:
+    if temperature is None:
+        return False
+    if was_too_hot:
+        return temperature >= governor.resume_below
+    return temperature > governor.hold_above

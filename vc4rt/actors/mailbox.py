@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from trio import Nursery
 from trio.lowlevel import (
     Abort,
     Task,
@@ -13,12 +14,12 @@ from trio.lowlevel import (
     wait_task_rescheduled,
 )
 
-if TYPE_CHECKING:
-    from vc4rt.actors.messages import Message
-    from vc4rt.actors.system import System
+
+class Message:
+    __slots__ = ()
 
 
-class Party:
+class Endpoint:
     """A sender or receiver. Its name is unique in its context, and the same on every run."""
 
     __slots__ = ("id",)
@@ -39,10 +40,10 @@ class Party:
 
 
 # All the user's tasks send as one, since the order of their calls has meaning.
-HOST = Party(0)
+HOST = Endpoint(0)
 
 
-class Mailbox(Party):
+class Mailbox(Endpoint):
     """An unbounded channel with one reader: a third of the cost of trio's own."""
 
     __slots__ = ("_messages", "_reader")
@@ -72,16 +73,24 @@ class Mailbox(Party):
         return Abort.SUCCEEDED
 
 
+class Supervisor(Protocol):
+    """Runs the actors' tasks, and hears when one of them breaks."""
+
+    nursery: Nursery
+
+    def crash(self, actor: Endpoint, cause: Exception) -> None: ...
+
+
 class Actor(Mailbox):
     """A mailbox with a task of its own, which lasts from the first message until `done`."""
 
-    __slots__ = ("_has_task", "_system", "done")
+    __slots__ = ("_has_task", "_supervisor", "done")
 
-    def __init__(self, system: System, id: int) -> None:
+    def __init__(self, supervisor: Supervisor, id: int) -> None:
         self.id = id
         self._messages = []
         self._reader = None
-        self._system = system
+        self._supervisor = supervisor
         self._has_task = False
         self.done = False
 
@@ -94,10 +103,10 @@ class Actor(Mailbox):
         elif self._has_task:
             pass
         elif self.done:
-            self._read_messages()  # a straggler: the final state answers it
+            self._read_messages()  # a late message: the final state answers it
         else:
             self._has_task = True
-            self._system.nursery.start_soon(self._run, name=self.kind)
+            self._supervisor.nursery.start_soon(self._run, name=self.kind)
 
     @enable_ki_protection  # Ctrl-C goes to the user's task, which then closes the context
     async def _run(self) -> None:
@@ -122,4 +131,4 @@ class Actor(Mailbox):
 
     def _crashed(self, cause: Exception) -> None:
         """Its state is in doubt, so fail everything rather than leave anyone waiting."""
-        self._system.crash(self, cause)
+        self._supervisor.crash(self, cause)

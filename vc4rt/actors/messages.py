@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from vc4rt.actors.command import Command
-    from vc4rt.actors.event import EventActor
-    from vc4rt.actors.mailbox import Party
-    from vc4rt.constants import Status
-    from vc4rt.errors import Error
-
-
-class Message:
-    __slots__ = ()
+from vc4rt.actors.command import Command, EventStatus
+from vc4rt.actors.failures import Failure
+from vc4rt.actors.mailbox import Endpoint, Message
+from vc4rt.constants import Status
+from vc4rt.errors import Error
 
 
 @dataclass(slots=True)
@@ -42,16 +36,16 @@ class Stop(Message):
 class Drain(Message):
     """Host to queue: answer once the commands with ids below ``before`` have ended."""
 
-    reply_to: Party
+    reply_to: Endpoint
     before: int
     epoch: int
 
 
 @dataclass(slots=True)
 class Drained(Message):
-    """Queue to waiter, with the failures that no wait has met."""
+    """Queue to waiter, with the failures that no wait has reported."""
 
-    failed: list[Command]
+    failures: list[Failure]
 
 
 @dataclass(slots=True)
@@ -84,7 +78,7 @@ class End(Message):
 class Subscribe(Message):
     """To an event: announce once, when ``status`` is reached or passed, or on failure."""
 
-    subscriber: Party
+    subscriber: Endpoint
     status: Status
 
 
@@ -92,12 +86,12 @@ class Subscribe(Message):
 class Unsubscribe(Message):
     """To an event or a queue: this subscriber has stopped waiting."""
 
-    subscriber: Party
+    subscriber: Endpoint
 
 
 @dataclass(slots=True)
 class Announce(Message):
     """Event to subscriber. ``status`` is the one subscribed to, or else the error code."""
 
-    event: EventActor
+    event: EventStatus
     status: int

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections import OrderedDict, deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from vc4rt.actors.command import Command
-from vc4rt.actors.event import EventActor
-from vc4rt.actors.mailbox import Actor, Party
+from vc4rt.actors.command import Command, EventStatus
+from vc4rt.actors.failures import Failure, FailureTracker
+from vc4rt.actors.mailbox import Actor, Endpoint, Message
 from vc4rt.actors.messages import (
     Announce,
     Close,
@@ -17,19 +16,14 @@ from vc4rt.actors.messages import (
     Drained,
     End,
     Enqueue,
-    Message,
     Run,
     Stop,
     Subscribe,
     Unsubscribe,
 )
+from vc4rt.actors.system import System
 from vc4rt.constants import Status
 from vc4rt.errors import Error, failure_after
-
-if TYPE_CHECKING:
-    from vc4rt.actors.system import System
-
-_FAILURES_KEPT = 256  # for `finish` to report; a queue that nobody finishes must not grow
 
 
 @dataclass(slots=True, eq=False)
@@ -42,20 +36,24 @@ class _Entry:
 
 
 class QueueActor(Actor):
-    """A *fence* holds back all later commands: a barrier, or any command of an in-order queue."""
+    """A *fence* holds back all later commands: a barrier, or any command of an in-order queue.
+
+    Each command counts what blocks it: its wait list's events, the fence before it and, for a
+    marker or a barrier with no wait list, the earlier commands.
+    """
 
     kind = "queue"
 
     def __init__(self, system: System, id: int, in_order: bool) -> None:
         super().__init__(system, id)
         self.in_order = in_order
+        self.failures = FailureTracker(in_order)
+        self._system = system
         self._pending: OrderedDict[int, _Entry] = OrderedDict()
-        self._waiting_on: dict[EventActor, dict[_Entry, None]] = {}
+        self._waiting_on: dict[EventStatus, dict[_Entry, None]] = {}
         self._fences: deque[_Entry] = deque()
-        self._gatherers: deque[_Entry] = deque()
-        self._drains: OrderedDict[Party, Drain] = OrderedDict()
-        self._broken_fence: Command | None = None
-        self._failed: deque[Command] = deque(maxlen=_FAILURES_KEPT)
+        self._markers: deque[_Entry] = deque()  # and barriers, that wait for all earlier commands
+        self._drains: OrderedDict[Endpoint, Drain] = OrderedDict()
         self._closed = False
 
     def receive(self, message: Message) -> None:
@@ -67,7 +65,7 @@ class QueueActor(Actor):
             self._stop(message)
         elif type(message) is Drain:
             self._drains[message.reply_to] = message
-            self._release_gatherers()
+            self._release_markers()
         elif type(message) is Unsubscribe:
             self._drains.pop(message.subscriber, None)
         elif type(message) is Close:
@@ -86,21 +84,21 @@ class QueueActor(Actor):
             assert behind is not None
             behind.append(entry)
             entry.blockers += 1
-        elif self._broken_fence:
-            self._inherit_failure(entry, self._broken_fence)
+        elif failure := self.failures.behind_fences(command.epoch):
+            self._inherit_failure(entry, failure)
         if self.in_order or command.is_barrier:
             entry.behind = []
             self._fences.append(entry)
-        if command.gathers and not self.in_order:
-            self._gatherers.append(entry)
-            self._release_gatherers()
+        if command.waits_for_all and not self.in_order:
+            self._markers.append(entry)
+            self._release_markers()
         else:
             self._unblock(entry)
 
-    def _wait_on(self, event: EventActor, entry: _Entry) -> None:
+    def _wait_on(self, event: EventStatus, entry: _Entry) -> None:
         if event.done:
             if event.error:
-                self._fail_after(entry, event)
+                self._fail_after(entry, event.id, event.error)
             return
         if event not in self._waiting_on:
             self._waiting_on[event] = {}
@@ -130,14 +128,12 @@ class QueueActor(Actor):
             entry.decided = True
             self._system.send(self, entry.command.event, End(error))
 
-    def _fail_after(self, entry: _Entry, failed: EventActor) -> None:
-        assert failed.error is not None
-        message = f"{entry.command} did not run, because event {failed.id} failed"
-        self._end(entry, entry.command.stop or failure_after(failed.error, message))
+    def _fail_after(self, entry: _Entry, failed: int, error: Error) -> None:
+        message = f"{entry.command} did not run, because event {failed} failed"
+        self._end(entry, entry.command.stop or failure_after(error, message))
 
-    def _inherit_failure(self, entry: _Entry, earlier: Command) -> None:
-        if earlier.last_epoch >= entry.command.epoch:
-            self._fail_after(entry, earlier.event)
+    def _inherit_failure(self, entry: _Entry, earlier: Failure) -> None:
+        self._fail_after(entry, earlier.event, earlier.error)
 
     def _stop(self, message: Stop) -> None:
         if entry := self._pending.get(message.command.event.id):
@@ -145,11 +141,11 @@ class QueueActor(Actor):
                 self._system.send(self, self._system.device, message)
             self._end(entry, message.command.stop)
 
-    def _event_ended(self, event: EventActor) -> None:
+    def _event_ended(self, event: EventStatus) -> None:
         if self._waiting_on:
             for waiting in self._waiting_on.pop(event, ()):
                 if event.error:
-                    self._fail_after(waiting, event)
+                    self._fail_after(waiting, event.id, event.error)
                 self._unblock(waiting)
         if entry := self._pending.pop(event.id, None):
             self._retire(entry)
@@ -159,20 +155,14 @@ class QueueActor(Actor):
         command = entry.command
         if command.event.error:
             self._forget_waits(entry)
-            if self._is_new_failure(command):
-                self._failed.append(command)
+            oldest = self._markers[0].command if self._markers else command
+            self.failures.no_marker_before(oldest.epoch)
         command.wait_for = ()
         fences = self._fences
         while fences and fences[0].ended:  # in turn, so that nothing overtakes running work
             self._lift(fences.popleft())
-        if self._gatherers or self._drains:
-            self._release_gatherers()
-
-    def _is_new_failure(self, command: Command) -> bool:
-        """Whether it fails any later command that the broken fence does not."""
-        fence = self._broken_fence
-        earlier = fence.last_epoch if fence and fence.event.id < command.event.id else -1
-        return command.last_epoch > earlier
+        if self._markers or self._drains:
+            self._release_markers()
 
     def _forget_waits(self, entry: _Entry) -> None:
         for event in entry.command.wait_for:
@@ -185,36 +175,28 @@ class QueueActor(Actor):
                     self._system.send(self, event, Unsubscribe(self))
 
     def _lift(self, fence: _Entry) -> None:
-        command = fence.command
-        if command.event.error and self._is_new_failure(command):
-            self._broken_fence = command
+        if fence.command.failure:
+            self.failures.fence_failed(fence.command.failure)
         behind, fence.behind = fence.behind, None
         for entry in behind or ():
-            if self._broken_fence:
-                self._inherit_failure(entry, self._broken_fence)
+            if failure := self.failures.behind_fences(entry.command.epoch):
+                self._inherit_failure(entry, failure)
             self._unblock(entry)
 
-    def _release_gatherers(self) -> None:
+    def _release_markers(self) -> None:
         """Let go the markers, barriers and `finish` calls that nothing earlier holds any more."""
         oldest = next(iter(self._pending), math.inf)
-        while self._gatherers and self._gatherers[0].command.event.id <= oldest:
-            entry = self._gatherers.popleft()
-            for earlier in self._failed:
-                if earlier.event.id < entry.command.event.id and not entry.decided:
-                    self._inherit_failure(entry, earlier)
+        while self._markers and self._markers[0].command.event.id <= oldest:
+            entry = self._markers.popleft()
+            if failure := self.failures.before_marker(entry.command.event.id, entry.command.epoch):
+                self._inherit_failure(entry, failure)
             self._unblock(entry)
         while self._drains and next(iter(self._drains.values())).before <= oldest:
             self._answer(self._drains.popitem(last=False)[1])
 
     def _answer(self, drain: Drain) -> None:
-        unmet = [
-            command
-            for command in self._failed
-            if command.event.id < drain.before
-            and not command.met
-            and (command.last_epoch >= drain.epoch or not self.in_order)
-        ]
-        self._system.send(self, drain.reply_to, Drained(unmet))
+        unreported = self.failures.unreported(drain.before, drain.epoch)
+        self._system.send(self, drain.reply_to, Drained(unreported))
 
     def _crashed(self, cause: Exception) -> None:
         super()._crashed(cause)

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from typing import TypeVar
 
+import outcome
 import trio
 
-from vc4rt.actors.mailbox import Party
-from vc4rt.actors.messages import Message
+from vc4rt.actors.mailbox import Endpoint, Message
+from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Job
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ class Scheduler:
 
     strict_flush = False  # hold each queue's commands until a flush or a wait, as OpenCL may
 
-    def send(self, sender: Party, receiver: Party, message: Message) -> None:
+    def send(self, sender: Endpoint, receiver: Endpoint, message: Message) -> None:
         """The one send path. Messages from one sender to one receiver must keep their order."""
         receiver.deliver(message)
 
@@ -34,7 +35,13 @@ class Scheduler:
 
     async def offload(self, function: Callable[[], T]) -> T:
         """Run something that blocks to its end. Busy threads elsewhere never delay it."""
-        return await trio.to_thread.run_sync(function, limiter=trio.CapacityLimiter(math.inf))
+        unlimited = trio.CapacityLimiter(math.inf)
+        try:
+            result = await trio.to_thread.run_sync(outcome.capture, function, limiter=unlimited)
+        except RuntimeError as cause:
+            message = f"the system has no thread to spare: {cause}"
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, message) from cause
+        return result.unwrap()
 
     async def advance(self, job: Job, first: bool) -> bool:
         """Run one slice, and return whether the job has ended. Need not be a checkpoint."""

@@ -12,29 +12,22 @@ import pluggy
 import trio
 
 from vc4rt import log
-from vc4rt.actors.callbacks import CallbackRunner
-from vc4rt.actors.device import DeviceActor
-from vc4rt.actors.event import EventActor
-from vc4rt.actors.governor import Governor
-from vc4rt.actors.mailbox import HOST, Party
+from vc4rt.actors.mailbox import HOST, Endpoint
 from vc4rt.actors.messages import Halt
 from vc4rt.actors.scheduler import Scheduler
 from vc4rt.errors import DeviceLostError, Error, ErrorCode
 
 T = TypeVar("T")
 
-_CALLBACK_GRACE_SECONDS = 1.0
 _context_ids = itertools.count(1)
 
 
 class System:
-    def __init__(
-        self,
-        nursery: trio.Nursery,
-        scheduler: Scheduler,
-        hook: pluggy.HookRelay,
-        governor: Governor | None,
-    ) -> None:
+    """The actors' supervisor. It carries their messages, and knows when all their work is over."""
+
+    device: Endpoint  # the device's actor, which sets this
+
+    def __init__(self, nursery: trio.Nursery, scheduler: Scheduler, hook: pluggy.HookRelay) -> None:
         self.id = next(_context_ids)  # for logs only: it differs from run to run
         self.nursery = nursery
         self.scheduler = scheduler
@@ -42,23 +35,12 @@ class System:
         self.now = scheduler.now
         self.hook = hook
         self.watches_slices = bool(hook.vc4rt_slice_ended.get_hookimpls())
-        self.party_ids = itertools.count(1)  # of waiters and callbacks
-        self.unfinished: dict[int, EventActor] = {}
-        self.device = DeviceActor(self, governor)
-        self.callbacks = CallbackRunner(self)
+        self.endpoint_ids = itertools.count(1)  # of waiters and callbacks
+        self.unfinished: dict[int, Endpoint] = {}
         self.lost: Error | None = None
         self.fault: BaseException | None = None  # the first from a callback or an observer
-        self._chores = 0
+        self._tasks = 0
         self._settled: trio.Event | None = None
-
-    def temperature(self) -> float | None:
-        """A sensor that fails is one that cannot tell."""
-        try:
-            reading: float | None = self.hook.vc4rt_temperature()
-        except Error as error:
-            log.warning("temperature_failed", context=self.id, error=str(error))
-            return None
-        return reading
 
     @trio.lowlevel.enable_ki_protection
     def notify(self, observer: Callable[..., object], /, **arguments: object) -> None:
@@ -71,16 +53,16 @@ class System:
         log.error("callback_failed", context=self.id, exc_info=fault)
         self.fault = self.fault or fault
 
-    def lose(self, error: Error) -> None:
+    def lose(self, sender: Endpoint, error: Error) -> None:
         if self.lost is None:
             self.lost = error
             log.error("device_lost", context=self.id, error=str(error))
-            self.device.deliver(Halt(error))  # ahead of all else: nothing more may start
+            self.send(sender, self.device, Halt(error))
 
-    def crash(self, actor: Party, cause: Exception) -> None:
+    def crash(self, actor: Endpoint, cause: Exception) -> None:
         error = DeviceLostError(ErrorCode.OUT_OF_RESOURCES, f"{actor.name} crashed: {cause!r}")
         error.__cause__ = cause
-        self.lose(error)
+        self.lose(actor, error)
 
     async def offload(
         self, function: Callable[[], T], discard: Callable[[T], object] = lambda _: None
@@ -99,9 +81,9 @@ class System:
             if finished.is_set():
                 discard_results()
             finished.set()
-            self.end_chore()
+            self.task_ended()
 
-        self.begin_chore()
+        self.task_started()
         self.nursery.start_soon(run, name="offload")
         try:
             await finished.wait()
@@ -111,27 +93,26 @@ class System:
             raise
         return results.pop().unwrap()
 
-    def begin_chore(self) -> None:
-        """Note something beside events that closing must wait for."""
-        self._chores += 1
+    def task_started(self) -> None:
+        """Note a callback or a call off the loop, which closing must wait for."""
+        self._tasks += 1
 
-    def end_chore(self) -> None:
-        self._chores -= 1
+    def task_ended(self) -> None:
+        self._tasks -= 1
         self._check_settled()
 
-    def event_ended(self, event: EventActor) -> None:
+    def event_ended(self, event: Endpoint) -> None:
         del self.unfinished[event.id]
         if self._settled is not None:
             self._check_settled()
 
     def _check_settled(self) -> None:
-        if self._settled is not None and not self.unfinished and not self._chores:
+        if self._settled is not None and not self.unfinished and not self._tasks:
             self._settled.set()
 
     async def halt(self, error: Error) -> None:
         """Fail every unfinished event, and wait until nothing of ours touches the device."""
         self.send(HOST, self.device, Halt(error))
-        self.callbacks.cancel_at(trio.current_time() + _CALLBACK_GRACE_SECONDS)
         self._settled = trio.Event()
         self._check_settled()
         await self._settled.wait()

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 import trio
 
-from vc4rt import termination
 from vc4rt.bridge.thread import Loop, current, shutdown
+from vc4rt.core import termination
 
 T = TypeVar("T")
 
@@ -37,10 +37,12 @@ class Block(Generic[T]):
         """Whether it was entered in this process, and the trio thread is there to leave it."""
         return self._loop is not None and self._loop.running
 
+    @property
+    def is_open(self) -> bool:
+        return self.entered and not self._left.is_set()
+
     async def enter(self) -> T:
-        loop = current()
-        value: T = await loop.nursery.start(self._hold, name="block")
-        self._loop = loop
+        value: T = await current().nursery.start(self._hold, name="block")
         return value
 
     async def exit(self, failed: bool = False) -> None:
@@ -61,16 +63,15 @@ class Block(Generic[T]):
             raise self._failures.pop()
 
     async def _hold(self, task_status: trio.TaskStatus[T]) -> None:
-        entered = False
         _open.add(self)
         try:
             with self._scope:
                 async with self._manager as value:
-                    entered = True
+                    self._loop = current()
                     task_status.started(value)
                     await self._leave.wait()
         except BaseException as failure:  # even a callback's SystemExit must spare the thread
-            if not entered or isinstance(failure, trio.Cancelled):
+            if self._loop is None or isinstance(failure, trio.Cancelled):
                 raise
             self._failures.append(failure)
         finally:

@@ -17,9 +17,9 @@ from vc4rt.bridge.thread import send
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_line: deque[_Callback[Any]] = deque()  # the first has the turn; only the trio thread looks here
+_turns: deque[_Callback[Any]] = deque()  # the first has the turn; only the trio thread looks here
 _running: contextvars.ContextVar[_Callback[Any]] = contextvars.ContextVar("callback")
-os.register_at_fork(after_in_child=_line.clear)
+os.register_at_fork(after_in_child=_turns.clear)
 
 
 def call_back(function: Callable[[*Ts], T], /, *args: *Ts) -> Awaitable[T]:
@@ -28,8 +28,8 @@ def call_back(function: Callable[[*Ts], T], /, *args: *Ts) -> Awaitable[T]:
     Callbacks take turns in the order given. One that waits in `run` gives up its turn, as an async
     callback does under trio.
     """
-    _line.append(callback := _Callback(partial(function, *args)))
-    if len(_line) == 1:
+    _turns.append(callback := _Callback(partial(function, *args)))
+    if len(_turns) == 1:
         callback.start()
     return callback.result()
 
@@ -56,16 +56,16 @@ class _Callback(Generic[T]):
             self._deliver(outcome.Error(error))
 
     def step_aside(self) -> None:
-        if _line and _line[0] is self:
-            _line.popleft()
-            if _line:
-                _line[0].start()
+        if _turns and _turns[0] is self:
+            _turns.popleft()
+            if _turns:
+                _turns[0].start()
 
     async def result(self) -> T:
         try:
             await self._ended.wait()
         except trio.Cancelled:
-            if _line and _line[0] is self:  # it is stuck, and must not hold up the others
+            if _turns and _turns[0] is self:  # it is stuck, and must not hold up the others
                 send(self.step_aside)  # later, or the next, cancelled with it, would seem stuck too
             raise
         return self._outcomes.pop().unwrap()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Generic, TypeVar, TypeVarTuple
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import outcome
 import trio
@@ -49,8 +49,9 @@ def run(function: Callable[[*Ts], Awaitable[T]], /, *args: *Ts) -> T:
         message = "a hook or a destructor callback must not wait, since it holds up the runtime"
         raise Error(ErrorCode.INVALID_OPERATION, message)
     reply: _Reply[T] = _Reply()
-    task = Task(reply.give, function, *args)
+    task = _Task(reply.give, function, args)
     try:
+        task.start()
         reply.wait()
     except BaseException:
         task.cancel()
@@ -88,39 +89,42 @@ class _Reply(Generic[T]):
         self._outcomes.clear()  # an error's frames lead back here, and may hold device memory
 
 
-class Task:
-    """Starts an async function. ``done`` gets its outcome, once, and must not block or raise."""
+class _Task:
+    """An async function's run. ``done`` gets its outcome, once, and must not block or raise."""
 
     def __init__(
         self,
-        done: Callable[[outcome.Outcome[T]], object],
-        function: Callable[[*Ts], Awaitable[T]],
-        /,
-        *args: *Ts,
-    ) -> None:
-        self._scope = trio.CancelScope()
-        try:
-            if not send(self._spawn, done, function, args):
-                done(_stopped())
-        except KeyboardInterrupt:  # it may have been sent, and nobody else could cancel it
-            self.cancel()
-            raise
-
-    def cancel(self) -> None:
-        """Cancel it, from any thread. ``done`` still hears how it ended."""
-        post(self._scope.cancel)
-
-    def _spawn(
-        self,
-        done: Callable[[outcome.Outcome[T]], object],
-        function: Callable[..., Awaitable[T]],
+        done: Callable[[outcome.Outcome[Any]], object],
+        function: Callable[..., Awaitable[object]],
         args: tuple[object, ...],
     ) -> None:
+        self._scope = trio.CancelScope()
+        self._unstarted = [(done, function, args)]  # whoever pops this answers
+
+    def start(self) -> None:
+        if not send(self._spawn):
+            self._refuse(_stopped())
+
+    def cancel(self) -> None:
+        """Cancel it, from any thread. ``done`` hears of it even if `start` was interrupted."""
+        if not send(self._cancel):
+            self._refuse(_stopped())
+
+    def _cancel(self) -> None:
+        self._scope.cancel()
+        self._refuse(outcome.Error(_cancelled()))
+
+    def _refuse(self, error: outcome.Error) -> None:
+        if self._unstarted:
+            self._unstarted.pop()[0](error)
+
+    def _spawn(self) -> None:
         give_up_turn()
         try:
-            current().nursery.start_soon(self._run, done, function, args, name="bridged")
+            current().nursery.start_soon(self._run, *self._unstarted[0], name="bridged")
         except RuntimeError:  # the nursery has closed
-            done(_stopped())
+            self._refuse(_stopped())
+        self._unstarted.clear()
 
     async def _run(
         self,
@@ -131,9 +135,31 @@ class Task:
         async def cancellable() -> T:
             with self._scope, suppress(trio.Cancelled):  # that of `shutdown` too
                 return await function(*args)
-            raise CommandCancelledError(ErrorCode.INVALID_OPERATION, "the call was cancelled")
+            raise _cancelled()
 
         done(await outcome.acapture(cancellable))
+
+
+class Task(_Task):
+    """Starts an async function. ``done`` gets its outcome, once, and must not block or raise."""
+
+    def __init__(
+        self,
+        done: Callable[[outcome.Outcome[T]], object],
+        function: Callable[[*Ts], Awaitable[T]],
+        /,
+        *args: *Ts,
+    ) -> None:
+        super().__init__(done, function, args)
+        try:
+            self.start()
+        except KeyboardInterrupt:  # it may have been sent, and nobody else could cancel it
+            self.cancel()
+            raise
+
+
+def _cancelled() -> Error:
+    return CommandCancelledError(ErrorCode.INVALID_OPERATION, "the call was cancelled")
 
 
 def _stopped() -> outcome.Error:

@@ -12,6 +12,8 @@ from contextlib import suppress
 
 import trio
 
+from vc4rt.errors import Error, ErrorCode
+
 _EXIT_SECONDS = 5.0  # a backend that is stuck must not keep the process alive
 
 
@@ -20,34 +22,55 @@ class Loop:
     nursery: trio.Nursery
 
     def __init__(self) -> None:
-        started = threading.Event()
-        self.thread = threading.Thread(
-            target=trio.run, args=(self._serve, started), name="vc4rt-bridge", daemon=True
-        )
-        self.thread.start()
-        started.wait()
+        self.thread = threading.Thread(target=self._main, name="vc4rt-bridge", daemon=True)
+        self._started = threading.Lock()  # unlike an Event, no interrupt can leave it in disorder
+        self._started.acquire()
+        self._failure: Exception | None = None
+
+    def start(self) -> None:
+        try:
+            self.thread.start()
+        except RuntimeError as cause:
+            self._failure = cause
+        else:
+            self._started.acquire()
+        if self._failure:
+            message = f"the runtime's thread cannot start: {self._failure!r}"
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, message) from self._failure
 
     @property
     def running(self) -> bool:
         """False after `shutdown`, and in a forked child."""
         return self is _loop and self.thread.is_alive()
 
-    async def _serve(self, started: threading.Event) -> None:
+    def _main(self) -> None:
+        try:
+            trio.run(self._serve)
+        except Exception as cause:
+            if self is _loop:
+                raise
+            self._failure = cause
+            self._started.release()
+
+    async def _serve(self) -> None:
+        """The thread makes itself the loop, since whoever started it may have been interrupted."""
+        global _loop
         self.token = trio.lowlevel.current_trio_token()
         async with trio.open_nursery() as self.nursery:
-            started.set()
-            await trio.sleep_forever()
+            with _choosing:
+                _loop = _loop or self
+            self._started.release()
+            if self is _loop:
+                await trio.sleep_forever()
 
 
 _loop: Loop | None = None
-_starting = threading.Lock()
+_choosing = threading.Lock()
 
 
 def current() -> Loop:
-    global _loop
-    if _loop is None:
-        with _starting:
-            _loop = _loop or Loop()
+    while _loop is None:
+        Loop().start()
     return _loop
 
 
@@ -79,8 +102,8 @@ def shutdown() -> None:
 
 
 def _forget_parents_loop() -> None:
-    global _loop, _starting
-    _loop, _starting = None, threading.Lock()
+    global _loop, _choosing
+    _loop, _choosing = None, threading.Lock()
 
 
 os.register_at_fork(after_in_child=_forget_parents_loop)

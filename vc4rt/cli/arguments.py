@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vc4rt
-from vc4rt import dtypes
+from vc4rt.api import dtypes
 from vc4rt.cli.programs import declaration
 from vc4rt.cli.terminal import CommandError
 from vc4rt.signature import AddressSpace, Parameter, Signature

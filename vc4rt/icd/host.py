@@ -37,7 +37,7 @@ class StandardOutput(io.TextIOBase):
         return len(text)
 
 
-class Borrowers:
+class PendingTransfers:
     """The commands that use a Python host's memory while it goes on.
 
     PyOpenCL waits for such a command when its event becomes garbage, and then frees the memory.
@@ -47,14 +47,14 @@ class Borrowers:
 
     def __init__(self) -> None:
         self._events: deque[Event] = deque()
-        self._lenders: set[int] = set()
+        self._enqueuing_threads: set[int] = set()
         self._frozen = False
         gc.callbacks.append(self._guard)
 
     def add(self, event: Event, thread: int) -> None:
         if not self._events:
-            self._lenders.clear()
-        self._lenders.add(thread)
+            self._enqueuing_threads.clear()
+        self._enqueuing_threads.add(thread)
         self._events.append(event)
 
     def forget_ended(self) -> None:
@@ -63,7 +63,7 @@ class Borrowers:
 
     def _guard(self, phase: str, details: object) -> None:
         if phase == "start" and self._events:
-            self._frozen = threading.get_ident() not in self._lenders
+            self._frozen = threading.get_ident() not in self._enqueuing_threads
             if self._frozen:
                 gc.freeze()
         elif self._frozen:

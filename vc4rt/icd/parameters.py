@@ -37,7 +37,7 @@ class List(NamedTuple):
         return [self.handles.find(handle, kind) for handle in self.items(name)]
 
 
-class Room(NamedTuple):
+class OutputList(NamedTuple):
     """Where the caller wants a list of handles, and how many there are."""
 
     length: int
@@ -101,7 +101,7 @@ class Query(NamedTuple):
         pointers.store(self.size_address, "N", [size])
 
 
-class Order:
+class EventArguments:
     """The last three parameters of each enqueue: what it waits for, and where its event goes."""
 
     __slots__ = ("_event_address", "_handles", "wait_for")
@@ -114,7 +114,7 @@ class Order:
             listed = List(handles, length, address).items("event_wait_list", code)
             self.wait_for = [handles.find(handle, Event, code) for handle in listed]
 
-    def hand_over(self, event: Event) -> None:
+    def return_event(self, event: Event) -> None:
         if self._event_address:
             pointers.store(self._event_address, "N", [self._handles.own(event)])
         else:
@@ -123,7 +123,7 @@ class Order:
     def conclude(self, event: Event, blocking: int, result: int = 0) -> int | Awaitable[int]:
         if blocking:
             return self._wait(event, result)
-        self.hand_over(event)
+        self.return_event(event)
         return result
 
     async def _wait(self, event: Event, result: int) -> int:
@@ -132,7 +132,7 @@ class Order:
         except Error:
             event.release()
             raise
-        self.hand_over(event)
+        self.return_event(event)
         return result
 
 
@@ -141,9 +141,9 @@ def decoder(kinds: Sequence[str], handles: Handles) -> Callable[[list[int]], lis
         **{kind: partial(handles.find, kind=cls) for kind, cls in KINDS.items()},
         "int": lambda word: ctypes.c_int32(word).value,
         "list": partial(List, handles),
-        "room": Room,
+        "room": OutputList,
         "query": partial(Query, handles),
-        "order": partial(Order, handles),
+        "events": partial(EventArguments, handles),
     }
     steps, start = [], 0
     for kind in kinds:

@@ -37,7 +37,7 @@ async def serve(shim: Shim, platform: Platform, started: Callable[[], None]) -> 
             Callbacks(nursery.start_soon),
             nursery,
             {entry.name: shim.entries[number] for number, entry in enumerate(ENTRIES)},
-            None if shim.embedded else host.Borrowers(),
+            None if shim.embedded else host.PendingTransfers(),
         )
         server = _Server(shim, state)
         shim.open_queue()
@@ -85,8 +85,8 @@ class _Server:
             else:
                 shim.answer(call, result, status)
         shim.stop_listening()
-        if state.borrowers:
-            state.borrowers.forget_ended()
+        if state.transfers:
+            state.transfers.forget_ended()
 
     async def _finish(self, call: int, name: str, rest: Awaitable[int | None]) -> None:
         result, status = 0, int(ErrorCode.INVALID_OPERATION)  # if the process ends first

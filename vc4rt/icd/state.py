@@ -9,7 +9,7 @@ import trio
 from vc4rt import Context, Platform
 from vc4rt.icd.callbacks import Callbacks
 from vc4rt.icd.handles import Handles
-from vc4rt.icd.host import Borrowers
+from vc4rt.icd.host import PendingTransfers
 
 
 @dataclass
@@ -26,6 +26,6 @@ class State:
     callbacks: Callbacks
     nursery: trio.Nursery
     functions: dict[str, int]  # the addresses of the extensions' functions
-    borrowers: Borrowers | None  # in a Python host
+    transfers: PendingTransfers | None  # in a Python host
     caller: int = 0  # the thread whose call is being answered
     contexts: dict[Context, OpenContext] = field(default_factory=dict)

@@ -17,7 +17,7 @@ C_TYPES: dict[str, tuple[str, ...]] = {
     "list": ("uint32_t", "void *"),  # a count and that many pointers
     "room": ("uint32_t", "void *", "void *"),  # for a list of results, and for their count
     "query": ("uint32_t", "size_t", "void *", "void *"),  # a name, room for its value and size
-    "order": ("uint32_t", "void *", "void *"),  # a wait list, and room for the new event
+    "events": ("uint32_t", "void *", "void *"),  # a wait list, and room for the new event
 }
 
 # The dispatch table, in the order of cl_icd.h. A function returns its status unless it is marked:
@@ -71,19 +71,19 @@ clReleaseEvent                      event
 clGetEventProfilingInfo             event query
 clFlush                             queue
 clFinish                            queue
-clEnqueueReadBuffer                 queue mem uint size size ptr order
-clEnqueueWriteBuffer                queue mem uint size size ptr order
-clEnqueueCopyBuffer                 queue mem mem size size size order
+clEnqueueReadBuffer                 queue mem uint size size ptr events
+clEnqueueWriteBuffer                queue mem uint size size ptr events
+clEnqueueCopyBuffer                 queue mem mem size size size events
 clEnqueueReadImage                  queue
 clEnqueueWriteImage                 queue
 clEnqueueCopyImage                  queue
 clEnqueueCopyImageToBuffer          queue
 clEnqueueCopyBufferToImage          queue
-clEnqueueMapBuffer                  queue mem uint bits size size order -> object
+clEnqueueMapBuffer                  queue mem uint bits size size events -> object
 clEnqueueMapImage                   queue ptr uint bits ptr ptr ptr ptr uint ptr ptr -> object
-clEnqueueUnmapMemObject             queue mem ptr order
-clEnqueueNDRangeKernel              queue kernel uint ptr ptr ptr order
-clEnqueueTask                       queue kernel order
+clEnqueueUnmapMemObject             queue mem ptr events
+clEnqueueNDRangeKernel              queue kernel uint ptr ptr ptr events
+clEnqueueTask                       queue kernel events
 clEnqueueNativeKernel               queue
 clEnqueueMarker                     queue ptr
 clEnqueueWaitForEvents              queue list
@@ -109,9 +109,9 @@ clCreateSubBuffer                   mem bits uint ptr -> object
 clSetMemObjectDestructorCallback    mem ptr ptr
 clCreateUserEvent                   context -> object
 clSetUserEventStatus                event int
-clEnqueueReadBufferRect             queue mem uint ptr ptr ptr size size size size ptr order
-clEnqueueWriteBufferRect            queue mem uint ptr ptr ptr size size size size ptr order
-clEnqueueCopyBufferRect             queue mem mem ptr ptr ptr size size size size order
+clEnqueueReadBufferRect             queue mem uint ptr ptr ptr size size size size ptr events
+clEnqueueWriteBufferRect            queue mem uint ptr ptr ptr size size size size ptr events
+clEnqueueCopyBufferRect             queue mem mem ptr ptr ptr size size size size events
 clCreateSubDevicesEXT
 clRetainDeviceEXT
 clReleaseDeviceEXT
@@ -125,11 +125,11 @@ clCompileProgram                    program list ptr list ptr ptr ptr
 clLinkProgram                       context list ptr list ptr ptr -> object
 clUnloadPlatformCompiler            platform
 clGetKernelArgInfo                  kernel uint query
-clEnqueueFillBuffer                 queue mem ptr size size size order
+clEnqueueFillBuffer                 queue mem ptr size size size events
 clEnqueueFillImage                  queue
-clEnqueueMigrateMemObjects          queue list bits order
-clEnqueueMarkerWithWaitList         queue order
-clEnqueueBarrierWithWaitList        queue order
+clEnqueueMigrateMemObjects          queue list bits events
+clEnqueueMarkerWithWaitList         queue events
+clEnqueueBarrierWithWaitList        queue events
 clGetExtensionFunctionAddressForPlatform platform ptr -> pointer
 clCreateFromGLTexture               context bits uint int uint -> object
 clGetDeviceIDsFromD3D11KHR

@@ -120,6 +120,15 @@ def vc4rt_command_enqueued(command: CommandInfo) -> None:
 
 
 @hookspec
+def vc4rt_command_cancelled(event: int) -> None:
+    """The calling task has cancelled a command, which may have ended already.
+
+    It may be in the middle of a slice, but it runs no other, so it precedes all the device's
+    later work.
+    """
+
+
+@hookspec
 def vc4rt_command_ended(command: CommandInfo, outcome: Outcome) -> None:
     """A command or user event has ended. Nothing that waits on it knows yet."""
 

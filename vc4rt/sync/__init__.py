@@ -1,18 +1,18 @@
 """The API of `vc4rt` without ``await``, for scripts, notebooks and threads.
 
-Any thread may use any handle. Callbacks run on a worker thread, and may call back in.
+Any thread may use any object. Callbacks run on a worker thread, and may call back in.
 """
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import vc4rt
 from vc4rt import bridge
-from vc4rt.mirror import Call, Function, Handle, Mirror, targets
+from vc4rt.bridge.proxy import Call, Function, Proxy, ProxyFactory, call_on, factory_of, targets
+from vc4rt.sync.blocks import BlockKeeper, WatchedExit, WithBlock
 
 __all__ = [
     "Buffer",
@@ -27,45 +27,33 @@ __all__ = [
 ]
 
 
-def _leave(block: bridge.Block[Any], failed: bool) -> None:
-    if block.entered:
-        bridge.run(block.exit, failed)
-
-
-class _Blocking(Mirror):
+class _Blocking(ProxyFactory):
     awaits_callbacks = False
-    block: bridge.Block[Any] | None = None  # that keeps the context open
-
-    def __del__(self) -> None:
-        """No handle is left, as when a notebook's cell is run again, so give the device back."""
-        if self.block and self.block.entered:
-            bridge.Task(lambda _: None, self.block.exit, True)
+    keeper: BlockKeeper  # of the context, which so closes once no proxy is left
 
     @staticmethod
     def waiting(function: Function) -> Function:
-        def method(self: Handle, /, *args: Any, **options: Any) -> Any:
-            return bridge.run(Call(self._mirror, function, (self, *args), options).awaited)
+        def method(self: Proxy, /, *args: Any, **options: Any) -> Any:
+            call = call_on(self, function, args, options)
+            try:
+                return bridge.run(call.awaited)
+            except BaseException:
+                call.undo()
+                raise
 
         return method
 
     @staticmethod
     def managing(function: Function) -> Function:
-        @contextmanager
-        def method(self: Handle, /, *args: Any, **options: Any) -> Iterator[Any]:
-            call = Call(self._mirror, function, (self, *args), options)
-            block, failed = call.block(), True
-            try:
-                yield bridge.run(call.enter, block)
-                failed = False
-            finally:
-                _leave(block, failed)
+        def method(self: Proxy, /, *args: Any, **options: Any) -> WithBlock:
+            return WithBlock(call_on(self, function, args, options))
 
         return method
 
     @staticmethod
     def iterating(function: Function) -> tuple[str, Function]:
-        def method(self: Handle) -> Iterator[Any]:
-            steps = function(self._target)
+        def method(self: Proxy) -> Iterator[Any]:
+            steps = function(targets(self))
             try:
                 while (item := bridge.run(anext, steps, None)) is not None:
                     yield item
@@ -95,18 +83,28 @@ if TYPE_CHECKING:
     )
 else:
 
+    def _keeper(context):
+        return factory_of(context).keeper
+
+    def _enter(self):
+        _keeper(self).statement_began()
+        bridge.call(targets(self).__enter__)
+        return self
+
     def _close(self):
         """Stop all its work and give the device back. Raises the first failure of a callback."""
         _exit(self, None, None, None)
 
     def _exit(self, kind, error, traceback):
         try:
-            _leave(self._mirror.block, failed=kind is not None)
+            _keeper(self).exit(failed=kind is not None)
         finally:
             bridge.watch_sigterm()
 
     Buffer = _Blocking.derive(vc4rt.Buffer)
-    Context = _Blocking.derive(vc4rt.Context, close=_close, __exit__=_exit)
+    Context = _Blocking.derive(
+        vc4rt.Context, close=_close, __enter__=_enter, __exit__=WatchedExit(_exit, _keeper)
+    )
     Event = _Blocking.derive(vc4rt.Event)
     Kernel = _Blocking.derive(vc4rt.Kernel)
     Program = _Blocking.derive(vc4rt.Program)
@@ -116,12 +114,16 @@ else:
     @wraps(vc4rt.open_context, assigned=())
     def open_context(*args, **options):
         """Open a device, as `vc4rt.open_context` does. A ``with`` block or ``close`` ends it."""
-        mirror = _Blocking()
-        call = Call(mirror, vc4rt.open_context, args, options)
-        mirror.block = call.block()
-        context = bridge.run(call.enter, mirror.block)
-        bridge.watch_sigterm()
-        return context
+        factory = _Blocking()
+        call = Call(factory, vc4rt.open_context, args, options)
+        factory.keeper = BlockKeeper(call)
+        try:
+            context = factory.keeper.enter(call)
+            bridge.watch_sigterm()
+            return context
+        except BaseException:
+            factory.keeper.force_exit()
+            raise
 
     @wraps(vc4rt.wait_for_events, assigned=["__doc__"])
     def wait_for_events(events):

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 import vc4rt
-import vc4rt.context  # so that a checker knows its decorated functions before it reads this file
-import vc4rt.queue
-from vc4rt.checks import Array
+import vc4rt.api.context  # so that a checker knows its decorated functions before this file
+import vc4rt.api.queue
 from vc4rt.constants import MemFlags, Status
+from vc4rt.core.checks import Array
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

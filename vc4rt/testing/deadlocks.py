@@ -8,18 +8,18 @@ from vc4rt.testing.findings import Finding
 from vc4rt.testing.history import History
 from vc4rt.testing.order import Node
 from vc4rt.testing.source import quote, suspended_at
-from vc4rt.testing.turns import Player
+from vc4rt.testing.tasks import ControlledTask
 
 _CHAIN_END = 5  # links shown at each end of a long chain
 
 
-def stuck_tasks(title: str, players: Iterable[Player], history: History) -> Finding:
+def stuck_tasks(title: str, tasks: Iterable[ControlledTask], history: History) -> Finding:
     lines, places = [title], []
     events: list[int] = []
-    for player in players:
-        if origin := suspended_at(player.coroutine):
-            chain = list(_chain(history.awaited_by(player), history))
-            lines += [f"  {player.title} waits at {quote(origin)}", *_describe(chain, history)]
+    for task in tasks:
+        if origin := suspended_at(task.coroutine):
+            chain = list(_chain(history.awaited_by(task), history))
+            lines += [f"  {task.title} waits at {quote(origin)}", *_describe(chain, history)]
             places.append(origin)
             events += (node.info.id for node in chain)
     if not events:  # a task that polls, or a context that cannot close, names no event

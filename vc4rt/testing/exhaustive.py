@@ -5,9 +5,9 @@ they touch the same state. After each run, the search finds the pairs that do no
 that nothing else orders, and plans a run in which the second comes first.
 
 While no command fails, a queue sends the same messages in whatever order its own arrive, and to
-hold those that it sends has the same effect as to hold those that it gets. So the search starts
-*calm*, with each step that only relays made part of the step before it. It starts again without
-that saving if a command fails.
+hold those that it sends has the same effect as to hold those that it gets. So the search at first
+assumes that no command fails, and makes each step that only relays part of the step before it. It
+starts again without that saving if a command does fail.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from vc4rt.testing.errors import ScenarioError
 from vc4rt.testing.faults import BETWEEN_STEPS
 from vc4rt.testing.schedule import Step
-from vc4rt.testing.strategies import Chooser, Course, Move, Search
+from vc4rt.testing.strategies import Chooser, Move, RunRecord, Search
 
 
 @dataclass(slots=True)
@@ -46,30 +46,30 @@ class _Tree(Chooser):
         super().__init__([fault] if fault else [])
         # A fault between steps must meet every state at its depth, so all steps above are planned.
         self._fault_depth = fault.ordinal - 1 if fault and fault.name in BETWEEN_STEPS else 0
-        self._calm = fault is None
+        self._failure_free = fault is None
         self._path: list[_Node] = []
         self._depth = 0
         self._depths: list[int] = []  # for each move of this run, the state that it belongs to
         self._relays: list[Move] = []  # since the last state
 
-    def search(self) -> Generator[Chooser, Course, Counter[str]]:
+    def search(self) -> Generator[Chooser, RunRecord, Counter[str]]:
         chances: Counter[str] = Counter()
         while True:
             self._depth, self._depths = 0, []
-            course = yield self
-            chances |= Counter(course.chances)
+            record = yield self
+            chances |= Counter(record.chances)
             self._absorb_relays()
             if self._depth < len(self._path):
                 raise _strayed()
-            if self._calm and not course.calm:
-                self._calm, self._path = False, []
+            if self._failure_free and not record.failure_free:
+                self._failure_free, self._path = False, []
                 continue
             self._plan_reversals()
             if not self._turn_back():
                 return chances
 
     def choose(self, moves: Sequence[Move]) -> int:
-        for index, move in enumerate(moves if self._calm else ()):
+        for index, move in enumerate(moves if self._failure_free else ()):
             if move.relays:
                 self._relays.append(move)
                 self._depths.append(self._depth - 1)

@@ -73,7 +73,7 @@ def explore(
                 failure.add_note(f"Found on run {run + 1} of the {strategy} search, seed {seed}.")
                 raise failure from result.error
             try:
-                chooser = search.send(result.course)
+                chooser = search.send(result.record)
             except StopIteration:
                 return Exploration(run + 1, finished=True)
     return Exploration(runs, finished=False)
@@ -130,7 +130,7 @@ def _difference(first: Result, second: Result) -> str | None:
             return both(*(f"{row.who} {row.text}" if row else "goes no further" for row in pair))
     findings = (first.finding, second.finding)
     if first.finding.is_like(second.finding) if first.finding else not second.finding:
-        steps = [[move.step for move in result.course.moves] for result in (first, second)]
+        steps = [[move.step for move in result.record.moves] for result in (first, second)]
         return None if steps[0] == steps[1] else "two runs of one schedule took different steps."
     return both(*(finding.message if finding else "passes" for finding in findings))
 

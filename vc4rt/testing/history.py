@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from vc4rt.actors.mailbox import HOST, Party
-from vc4rt.actors.messages import Advance, Drain, End, Enqueue, Message, Stop, Subscribe
+from vc4rt.actors.mailbox import HOST, Endpoint, Message
+from vc4rt.actors.messages import Advance, Drain, End, Enqueue, Stop, Subscribe
 from vc4rt.constants import CommandType, Status
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.hookspecs import hookimpl
@@ -14,25 +14,27 @@ from vc4rt.testing.findings import Finding
 from vc4rt.testing.order import Node, Order
 from vc4rt.testing.races import RaceDetector
 from vc4rt.testing.source import called_from
+from vc4rt.testing.tasks import ControlledTask, TaskController
 from vc4rt.testing.timeline import Timeline
-from vc4rt.testing.turns import Player, Turns
 
 
 class History:
-    """An add-on for one run at a time. The gate also shows it each message that is sent."""
+    """An add-on for one run at a time. The scheduler also shows it each message that is sent."""
 
-    def begin(self, turns: Turns, timeline: Timeline, on_race: Callable[[Finding], None]) -> None:
+    def begin(
+        self, controller: TaskController, timeline: Timeline, on_race: Callable[[Finding], None]
+    ) -> None:
         self.order = Order()
-        self.waits: dict[Player, int | Drain] = {}  # for an event, or for a queue
+        self.waits: dict[ControlledTask, int | Drain] = {}  # for an event, or for a queue
         self.objects_made = 0
         self.scenario_returned = False
         self.stranded: tuple[Node, Node] | None = None  # a command, and the gate left unset
         self._running: Node | None = None
-        self._turns = turns
+        self._controller = controller
         self._timeline = timeline
         self._on_race = on_race
         self._races = RaceDetector()
-        self._drained_queues: dict[Player, int] = {}
+        self._drained_queues: dict[ControlledTask, int] = {}
         self._flushed: set[int] = set()
         self._left_unset: dict[int, Error] = {}
         self._dropped: set[int] = set()
@@ -43,10 +45,10 @@ class History:
         kernels = (CommandType.NDRANGE_KERNEL, CommandType.TASK)
         return self._running is not None and self._running.info.type in kernels
 
-    def awaited_by(self, player: Player) -> Node | None:
-        wait = self.waits.get(player)
+    def awaited_by(self, task: ControlledTask) -> Node | None:
+        wait = self.waits.get(task)
         if isinstance(wait, Drain):
-            return self.order.oldest_pending(self._drained_queues[player], wait.before)
+            return self.order.oldest_pending(self._drained_queues[task], wait.before)
         return None if wait is None else self.order.nodes[wait]
 
     def first_pending(self) -> Node | None:
@@ -56,8 +58,8 @@ class History:
     def was_flushed(self, node: Node) -> bool:
         return node.info.id in self._flushed
 
-    def sent(self, sender: Party, receiver: Party, message: Message) -> None:
-        player = self._turns.current
+    def sent(self, sender: Endpoint, receiver: Endpoint, message: Message) -> None:
+        task = self._controller.current
         if type(message) is Advance:
             if message.status == Status.RUNNING:
                 node = self._running = self.order.nodes[receiver.id]
@@ -75,10 +77,10 @@ class History:
         elif type(message) is Stop:
             node = self.order.nodes[message.command.event.id]
             self._add_by_host("stop", node, f"stops {node}")
-        elif type(message) is Subscribe and player and message.subscriber.kind == "waiter":
-            self.waits[player] = receiver.id
-        elif type(message) is Drain and player:
-            self.waits[player], self._drained_queues[player] = message, receiver.id
+        elif type(message) is Subscribe and task and message.subscriber.kind == "waiter":
+            self.waits[task] = receiver.id
+        elif type(message) is Drain and task:
+            self.waits[task], self._drained_queues[task] = message, receiver.id
 
     @hookimpl
     def vc4rt_object_created(self) -> None:
@@ -100,6 +102,10 @@ class History:
         self._timeline.add(
             self._host(), "enqueue", *facts, text=text, origin=command.origin, event=command.id
         )
+
+    @hookimpl
+    def vc4rt_command_cancelled(self, event: int) -> None:
+        self.order.host_cancelled(event)
 
     @hookimpl
     def vc4rt_command_ended(self, command: CommandInfo, outcome: Outcome) -> None:
@@ -128,12 +134,12 @@ class History:
             self._timeline.add(self._host(), "finish", queue, text=text, origin=called_from())
 
     def _host(self) -> str:
-        player = self._turns.current
-        return player.title if player else "runtime"
+        task = self._controller.current
+        return task.title if task else "runtime"
 
     def _add(self, who: str, fact: str, node: Node, text: str) -> None:
         self._timeline.add(who, fact, node.info.id, text=text, event=node.info.id)
 
     def _add_by_host(self, fact: str, node: Node, text: str) -> None:
-        origin, event = called_from() if self._turns.current else None, node.info.id
+        origin, event = called_from() if self._controller.current else None, node.info.id
         self._timeline.add(self._host(), fact, event, text=text, origin=origin, event=event)

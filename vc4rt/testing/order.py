@@ -1,7 +1,8 @@
 """Which commands are sure to have ended before which: the happens-before graph.
 
-A *past* is a set of events, as an int with one bit for each. The host has one past for all its
-tasks. That never invents a race, and other schedules show those that it hides.
+A *past* is a set of facts, as an int with two bits for each event: it has ended, and it has been
+cancelled. The host has one past for all its tasks. That never invents a race, and other schedules
+show those that it hides.
 """
 
 from __future__ import annotations
@@ -14,7 +15,15 @@ from dataclasses import dataclass, field
 from vc4rt.constants import CommandType
 from vc4rt.plugins.observations import CommandInfo
 
-_GATHERERS = (CommandType.MARKER, CommandType.BARRIER)
+_MARKERS = (CommandType.MARKER, CommandType.BARRIER)
+
+
+def ended_bit(event: int) -> int:
+    return 1 << 2 * event
+
+
+def _cancelled_bit(event: int) -> int:
+    return 2 << 2 * event
 
 
 @dataclass(slots=True, eq=False)
@@ -33,10 +42,13 @@ class Node:
     def follows_queue(self) -> bool:
         """Whether it waits for every earlier command of its queue."""
         info = self.info
-        return info.in_order or (info.type in _GATHERERS and not info.wait_for)
+        return info.in_order or (info.type in _MARKERS and not info.wait_for)
 
     def follows(self, event: int) -> bool:
-        return bool(self.past >> event & 1)
+        return bool(self.past & ended_bit(event))
+
+    def follows_cancellation(self, event: int) -> bool:
+        return bool(self.past & _cancelled_bit(event))
 
 
 @dataclass(slots=True)
@@ -72,12 +84,15 @@ class Order:
                 node.past |= earlier.past
         if node.info.queue is not None and node.follows_queue:
             node.past |= self._past_of_queue(node.info.queue, event)
-        node.past |= 1 << event
+        node.past |= ended_bit(event)
         node.ended = True
         return node
 
     def host_waited(self, event: int) -> None:
         self._host |= self.nodes[event].past
+
+    def host_cancelled(self, event: int) -> None:
+        self._host |= _cancelled_bit(event)
 
     def host_finished(self, queue: int, before: int) -> None:
         self._host |= self._past_of_queue(queue, before)

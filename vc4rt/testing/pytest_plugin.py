@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pytest
 
 if TYPE_CHECKING:
-    from vc4rt.context import Context
+    from vc4rt.api.context import Context
     from vc4rt.testing.leaks import LeakCheck
 
 _MARKER, _FIXTURE = "vc4rt_explore", "vc4rt_context"
@@ -50,7 +50,7 @@ def vc4rt_context(request: pytest.FixtureRequest) -> object:
 async def _vc4rt_open_context(request: pytest.FixtureRequest) -> AsyncIterator[Context]:
     import trio
 
-    from vc4rt.context import open_context
+    from vc4rt.api.context import open_context
     from vc4rt.testing.leaks import LeakCheck
 
     def in_fixture() -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vc4rt.constants import CommandType
 from vc4rt.plugins.observations import Access
 from vc4rt.testing.findings import Finding
-from vc4rt.testing.order import Node
+from vc4rt.testing.order import Node, ended_bit
 from vc4rt.testing.source import quote, variable
 
 
@@ -33,6 +33,17 @@ class _Use(NamedTuple):
         if access.buffer != access.allocation:
             where += f", through sub-buffer {access.buffer}"
         return f"  {self.node} on queue {info.queue} {verb} {where}\n    {quote(info.origin)}"
+
+
+def _ordered_by_cancellation(one: _Use, other: _Use) -> bool:
+    """The device starts nothing until a cancelled command's last slice is over.
+
+    A map does not wait for the device, so it gains nothing from this.
+    """
+    return any(
+        not (first.is_map or second.is_map) and second.node.follows_cancellation(first.node.info.id)
+        for first, second in ((one, other), (other, one))
+    )
 
 
 class RaceDetector:
@@ -62,7 +73,7 @@ class RaceDetector:
         for use in uses:
             allocation = use.access.allocation
             # Event 0 is in nobody's past, so after a map every command takes the closer look.
-            bit = 1 if use.is_map else 1 << node.info.id
+            bit = ended_bit(0 if use.is_map else node.info.id)
             self._uses[allocation].append(use)
             self._used[allocation] |= bit
             self._written[allocation] |= bit * use.access.writes
@@ -78,6 +89,7 @@ class RaceDetector:
             if access.writes or other.access.writes:
                 last = self._last(other)
                 ordered = last is not None and node.follows(last.info.id)
+                ordered = ordered or _ordered_by_cancellation(use, other)
                 if not ordered and access.box.overlaps(other.access.box):
                     return other
         return None

@@ -1,4 +1,4 @@
-"""One open device and its built programs, lent to each run's context in turn."""
+"""One open device and its built programs, shared by the contexts of all runs."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import cast
 
 import pluggy
 
+from vc4rt.api.platform import Platform
 from vc4rt.errors import BuildError
-from vc4rt.platform import Platform
 from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import (
     BuildRequest,
@@ -27,12 +27,12 @@ from vc4rt.profiles import Profile
 from vc4rt.signature import BinaryType
 
 
-class _LentDevice:
+class _SharedDevice:
     def close(self) -> None:
         pass
 
 
-class _LentProgram:
+class _SharedProgram:
     def __init__(self, program: BuiltProgram) -> None:
         self.program = program
         self.binary, self.binary_type = program.binary, program.binary_type
@@ -42,14 +42,14 @@ class _LentProgram:
         pass
 
 
-class Lender:
+class CachingBackend:
     """A backend in front of the real plugins, which so see one open and one of each build."""
 
     def __init__(self, plugins: pluggy.HookRelay) -> None:
         self.before_allocation: Callable[[int], None] = lambda size: None
         self._plugins = plugins
         self._device: Device | None = None
-        self._programs: dict[object, _LentProgram | BuildError | None] = {}
+        self._programs: dict[object, _SharedProgram | BuildError | None] = {}
         self._types: dict[ProgramInput, BinaryType | None] = {}
 
     def close(self) -> None:
@@ -63,7 +63,7 @@ class Lender:
     def vc4rt_open_device(self, profile: Profile) -> Device:
         if self._device is None:
             self._device = self._plugins.vc4rt_open_device(profile=profile)
-        return _LentDevice()
+        return _SharedDevice()
 
     @hookimpl
     def vc4rt_allocate(self, size: int) -> Memory:
@@ -79,12 +79,12 @@ class Lender:
         return self._types[program]
 
     @hookimpl
-    def vc4rt_build(self, request: BuildRequest) -> _LentProgram | None:
+    def vc4rt_build(self, request: BuildRequest) -> _SharedProgram | None:
         key = (request.step, request.inputs, request.options, *request.headers.items())
         if key not in self._programs:
             try:
                 built = self._plugins.vc4rt_build(device=self._device, request=request)
-                self._programs[key] = None if built is None else _LentProgram(built)
+                self._programs[key] = None if built is None else _SharedProgram(built)
             except BuildError as error:
                 self._programs[key] = error.with_traceback(None)
         if isinstance(result := self._programs[key], BuildError):
@@ -93,7 +93,7 @@ class Lender:
 
     @hookimpl
     def vc4rt_launch(self, launch: KernelLaunch) -> Job:
-        assert isinstance(launch.program, _LentProgram)
+        assert isinstance(launch.program, _SharedProgram)
         launch = replace(launch, program=launch.program.program)
         return cast(Job, self._plugins.vc4rt_launch(device=self._device, launch=launch))
 
@@ -107,14 +107,14 @@ class ReusedPlatform(Platform):
 
     def __init__(self, backend: object, plugins: Iterable[object], profile: str | None) -> None:
         super().__init__(backend, plugins=plugins, profile=profile)
-        real = super()._manager().hook
-        self.lender = Lender(real)
-        lent = {
+        real = super()._make_hooks()
+        self.cache = CachingBackend(real)
+        cached = {
             name: hook
-            for name, hook in vars(discovery.make_manager(self.lender, ()).hook).items()
+            for name, hook in vars(discovery.make_manager(self.cache, ()).hook).items()
             if hook.get_hookimpls() and getattr(real, name).get_hookimpls()
         }
-        self._shared = SimpleNamespace(hook=SimpleNamespace(**vars(real) | lent))
+        self._shared = SimpleNamespace(**vars(real) | cached)
 
-    def _manager(self) -> pluggy.PluginManager:
-        return cast(pluggy.PluginManager, self._shared)
+    def _make_hooks(self) -> pluggy.HookRelay:
+        return cast(pluggy.HookRelay, self._shared)

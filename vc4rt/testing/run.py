@@ -1,4 +1,4 @@
-"""Runs a scenario once under the gate, and says what happened."""
+"""Runs a scenario once under the controlled scheduler, and says what happened."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ from typing import Any, cast
 
 import trio
 
-from vc4rt.context import Context, open_context
+from vc4rt.api.context import Context, open_context
 from vc4rt.plugins import discovery
 from vc4rt.testing import deadlocks
 from vc4rt.testing.clock import VirtualClock
+from vc4rt.testing.environment import Environment, Sensor
 from vc4rt.testing.faults import Injector
 from vc4rt.testing.findings import Finding, first_leaf, from_exception
-from vc4rt.testing.gate import Gate
 from vc4rt.testing.history import History
 from vc4rt.testing.leaks import LeakCheck
 from vc4rt.testing.reuse import ReusedPlatform
 from vc4rt.testing.schedule import Schedule, Step
-from vc4rt.testing.stage import Sensor, Stage
-from vc4rt.testing.strategies import Chooser, Course
+from vc4rt.testing.scheduler import ControlledScheduler
+from vc4rt.testing.strategies import Chooser, RunRecord
+from vc4rt.testing.tasks import Abandoned, TaskController
 from vc4rt.testing.timeline import Timeline
-from vc4rt.testing.turns import Abandoned, Turns
 
 Scenario = Callable[[Context], Awaitable[object]]
 
@@ -35,7 +35,7 @@ _PASSED_ON = ("KeyboardInterrupt", "SystemExit", "SkipTest", "Skipped", "XFailed
 
 @dataclass(frozen=True)
 class Result:
-    course: Course
+    record: RunRecord
     entries: Mapping[Step, int]  # of its schedule
     timeline: Timeline
     finding: Finding | None
@@ -85,7 +85,7 @@ class Runner:
                 gc.enable()
 
     def close(self) -> None:
-        self.platform.lender.close()
+        self.platform.cache.close()
 
 
 class _Run:
@@ -104,81 +104,85 @@ class _Run:
 
     def result(self) -> Result:
         try:
-            trio.run(self._direct, clock=self._clock)
+            trio.run(self._drive, clock=self._clock)
         except* (Abandoned, trio.TrioInternalError):  # what abandoned tasks leave in their wake
             if not (self._finding or self._fatal):
                 raise
-        if self._stage.device_is_lost:
-            self._runner.platform.lender.close()
+        if self._environment.device_is_lost:
+            self._runner.platform.cache.close()
         if self._fatal:
             raise self._fatal
         if self._runner.leaks and not self._finding:
             self._note(self._runner.leak_check.finding())
-        entries = dict.fromkeys(self._injector.injected, 1) | self._gate.holds
-        course = Course(self._gate.moves, self._injector.chances, self._gate.calm)
+        entries = dict.fromkeys(self._injector.injected, 1) | self._scheduler.holds
+        record = RunRecord(
+            self._scheduler.moves, self._injector.chances, self._scheduler.failure_free
+        )
         rows = self._rows if self._finding else len(self._timeline.rows)
-        return Result(course, entries, self._timeline, self._finding, rows, self._error)
+        return Result(record, entries, self._timeline, self._finding, rows, self._error)
 
     @trio.lowlevel.enable_ki_protection
-    async def _direct(self) -> None:
+    async def _drive(self) -> None:
         runner = self._runner
-        self._turns = turns = Turns()
-        runner.history.begin(turns, self._timeline, self._note_race)
+        self._controller = controller = TaskController()
+        runner.history.begin(controller, self._timeline, self._note_race)
         async with trio.open_nursery() as nursery:
-            self._stage = Stage(
+            self._environment = Environment(
                 nursery, self._clock, runner.history, self._timeline, self._injector, runner.sensor
             )
-            self._gate = Gate(self._stage, turns, self._chooser, runner.strict_flush)
-            runner.platform.lender.before_allocation = self._stage.allocate
-            trio.lowlevel.add_instrument(turns)
+            self._scheduler = ControlledScheduler(
+                self._environment, controller, self._chooser, runner.strict_flush
+            )
+            runner.platform.cache.before_allocation = self._environment.allocate
+            trio.lowlevel.add_instrument(controller)
             nursery.start_soon(self._hold_context, nursery)
             self._judging = True
-            self._judge_stall(await self._run_gate(runner.max_steps))
+            self._judge_stall(await self._run_scheduler(runner.max_steps))
             await self._wind_up()
-            trio.lowlevel.remove_instrument(turns)
+            trio.lowlevel.remove_instrument(controller)
 
-    async def _run_gate(self, most_steps: int) -> bool:
+    async def _run_scheduler(self, most_steps: int) -> bool:
         try:
-            return await self._gate.run(most_steps)
+            return await self._scheduler.run(most_steps)
         except BaseException as error:
             self._fatal = self._fatal or error
             return False
 
     def _judge_stall(self, stalled: bool) -> None:
-        history, players = self._runner.history, self._turns.players.values()
+        history, tasks = self._runner.history, self._controller.tasks.values()
         if not stalled:
             title = f"the scenario has not ended after max_steps={self._runner.max_steps} steps"
-            self._note(deadlocks.stuck_tasks(title, players, history))
-        elif self._stage.playing:
-            self._note(deadlocks.stuck_tasks("nothing can move", players, history))
+            self._note(deadlocks.stuck_tasks(title, tasks, history))
+        elif self._environment.scenario_running:
+            self._note(deadlocks.stuck_tasks("nothing can move", tasks, history))
         elif not self._injector.injected:  # after a fault, to walk away from a gate is fair
             self._note(deadlocks.stranded_commands(history))
 
     async def _wind_up(self) -> None:
         """Cancel what is left of the scenario, close the context, and end every task."""
         steps = self._runner.max_steps + _STEPS_TO_CLOSE
-        self._gate.stop_choosing()
+        self._scheduler.stop_choosing()
         self._injector.allowed = ()
         self._judging = not self._finding
-        self._stage.scope.cancel()
+        self._environment.scope.cancel()
         self._closing.set()
-        await self._run_gate(steps)
-        if players := self._turns.players.values():
+        await self._run_scheduler(steps)
+        if tasks := self._controller.tasks.values():
             title = "the context cannot close"
-            self._note(deadlocks.stuck_tasks(title, players, self._runner.history))
+            self._note(deadlocks.stuck_tasks(title, tasks, self._runner.history))
             self._judging = False
-            self._stage.device_is_lost = True  # its memory may never be freed
-            await self._turns.abandon_all()
+            self._environment.device_is_lost = True  # its memory may never be freed
+            await self._controller.abandon_all()
 
     async def _hold_context(self, nursery: trio.Nursery) -> None:
         """The scenario has a task of its own, so the context can close even if that is stuck."""
         runner = self._runner
         try:
             async with open_context(
-                device=runner.platform.device, scheduler=self._gate, **runner.context_options
+                device=runner.platform.device, scheduler=self._scheduler, **runner.context_options
             ) as context:
                 self._opened = True
-                nursery.start_soon(self._play, context, name="scenario")
+                nursery.start_soon(self._run_scenario, context, name="scenario")
                 await self._closing.wait()
         except BaseException as error:
             if self._opened:
@@ -186,17 +190,17 @@ class _Run:
             else:
                 self._fatal = error
 
-    async def _play(self, context: Context) -> None:
-        stage = self._stage
-        stage.playing = True
+    async def _run_scenario(self, context: Context) -> None:
+        environment = self._environment
+        environment.scenario_running = True
         try:
-            with stage.scope:
+            with environment.scope:
                 await self._call_scenario(context)
         except BaseException as error:
             self._caught(error)
-        stage.playing = False
-        stage.history.scenario_returned = True
-        if stage.closes_early:
+        environment.scenario_running = False
+        environment.history.scenario_returned = True
+        if environment.closes_early:
             self._closing.set()
 
     def _call_scenario(self, context: Context) -> Awaitable[object]:

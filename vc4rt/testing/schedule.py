@@ -1,7 +1,7 @@
 """A schedule, and its text.
 
-By default the gate takes the step that has waited longest. A schedule lists only the departures
-from that: which steps were *held*, and which faults were injected. A held step goes behind every
+By default the step that has waited longest is taken. A schedule lists only the departures from
+that: which steps were *held*, and which faults were injected. A held step goes behind every
 step that is not held, so any order can be written down, and most bugs need a hold or two.
 
 Version 1 is ``v1-<entry>-...-<length>.<crc>``. An entry is ``<name>.<ordinal>``, and then

@@ -36,14 +36,14 @@ class _Shrinker:
         """Most bugs need only one fault or hold, which may be no part of this schedule."""
         faults = {step: 1 for step in self._best.entries if step.name in EFFECTS}
         for base in ({}, faults) if faults else ({},):
-            course = self._try(base).course
+            record = self._try(base).record
             if not base:
                 self._try_each(
                     {Step(fault.name, ordinal): 1}
                     for fault in faults
-                    for ordinal in range(1, course.chances.get(fault.name, 0) + 1)
+                    for ordinal in range(1, record.chances.get(fault.name, 0) + 1)
                 )
-        self._try_each(({**faults, move.step: 1} for move in course.moves), _BUDGET // 2)
+        self._try_each(({**faults, move.step: 1} for move in record.moves), _BUDGET // 2)
 
     def _drop_chunks(self, size: int) -> None:
         end = len(self._best.entries)
@@ -62,7 +62,7 @@ class _Shrinker:
 
     def _try(self, entries: Mapping[Step, int]) -> Result:
         result = self._runner.run(Follow(entries))
-        self._budget -= len(result.course.moves)
+        self._budget -= len(result.record.moves)
         same = result.finding and result.finding.is_like(self._best.finding)
         if same and _size(result.entries) < _size(self._best.entries):
             self._best = result

@@ -24,12 +24,12 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Course:
+class RunRecord:
     """How a run went, for a search to learn from."""
 
     moves: Sequence[Move]
     chances: Mapping[str, int]  # how often each fault could have been injected
-    calm: bool  # no command failed or was stopped
+    failure_free: bool  # no command failed or was stopped
 
 
 class Chooser:
@@ -42,7 +42,7 @@ class Chooser:
         return 0
 
 
-Search = Generator[Chooser, Course, None]
+Search = Generator[Chooser, RunRecord, None]
 
 
 class Follow(Chooser):
@@ -99,15 +99,15 @@ class Priorities(Chooser):
 def sample(strategy: str, seed: int) -> Search:
     """The default order, and then random ones without end, most of them with a fault or two."""
     random = Random(seed)
-    course = yield Chooser()
+    record = yield Chooser()
     length = 1
     chances: Counter[str] = Counter()
     for run in itertools.count():
-        length = max(length, len(course.moves))
-        chances |= Counter(course.chances)
+        length = max(length, len(record.moves))
+        chances |= Counter(record.chances)
         names = random.choices(list(chances), k=random.choice((0, 1, 1, 2))) if chances else []
         faults = {Step(name, random.randint(1, chances[name])) for name in names}
         if strategy == "random" or (strategy == "mixed" and run % 4 == 3):
-            course = yield Uniform(faults, random)
+            record = yield Uniform(faults, random)
         else:
-            course = yield Priorities(faults, random, length)
+            record = yield Priorities(faults, random, length)

@@ -13,7 +13,7 @@ from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import PRINTF_BYTES
 from vc4rt.videocore.allocator import ALIGNMENT
 
-_TYPE_DEFAULT, _TYPE_GPU = 1, 4
+_TYPE_GPU = 4
 _FP_ROUND_TO_ZERO = 8
 _READ_ONLY_CACHE = 1
 _LOCAL_MEMORY_IS_GLOBAL = 2
@@ -60,7 +60,7 @@ def describe(chip: Chip, profile: Profile) -> dict[str, object]:
         "NAME": chip.name,
         "VENDOR": "Broadcom",
         "VENDOR_ID": _BROADCOM,
-        "TYPE": _TYPE_GPU | _TYPE_DEFAULT,
+        "TYPE": _TYPE_GPU,
         "PROFILE": "EMBEDDED_PROFILE",
         "VERSION": f"OpenCL 1.2 vc4rt {_version()}",
         "OPENCL_C_VERSION": "OpenCL C 1.2 vc4rt",

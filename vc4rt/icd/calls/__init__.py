@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import NoReturn
 
+from vc4rt.api.unsupported import REFUSALS
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd.calls import (  # noqa: F401  (each adds to FUNCTIONS)
     buffers,
@@ -21,7 +22,6 @@ from vc4rt.icd.calls import (  # noqa: F401  (each adds to FUNCTIONS)
 )
 from vc4rt.icd.calls.programs import FailedWithResult as FailedWithResult
 from vc4rt.icd.calls.registry import FUNCTIONS, Function
-from vc4rt.unsupported import REFUSALS
 
 _NOT_OFFERED = (ErrorCode.INVALID_OPERATION, "vc4rt offers OpenCL 1.2, without this call")
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from vc4rt import Buffer, Event, Kernel, Queue, checks
+from vc4rt import Buffer, Event, Kernel, Queue
+from vc4rt.core import checks
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import pointers
 from vc4rt.icd.calls.registry import Result, answers
-from vc4rt.icd.parameters import List, Order
+from vc4rt.icd.parameters import EventArguments, List
 from vc4rt.icd.state import State
 
 _LARGEST_PATTERN = 128
@@ -24,7 +25,7 @@ def launch(
     offset: int,
     global_size: int,
     local_size: int,
-    order: Order,
+    events: EventArguments,
 ) -> None:
     if not 1 <= dimensions <= 3:
         raise Error(ErrorCode.INVALID_WORK_DIMENSION, f"work_dim is {dimensions}, and not 1 to 3")
@@ -35,14 +36,14 @@ def launch(
         pointers.words(global_size, dimensions, "global_work_size"),
         pointers.words(local_size, dimensions, "local_work_size") if local_size else None,
         global_offset=pointers.words(offset, dimensions, "global_work_offset") if offset else None,
-        wait_for=order.wait_for,
+        wait_for=events.wait_for,
     )
-    order.hand_over(event)
+    events.return_event(event)
 
 
 @answers("clEnqueueTask")
-def launch_task(state: State, queue: Queue, kernel: Kernel, order: Order) -> None:
-    order.hand_over(queue.enqueue_task(kernel, wait_for=order.wait_for))
+def launch_task(state: State, queue: Queue, kernel: Kernel, events: EventArguments) -> None:
+    events.return_event(queue.enqueue_task(kernel, wait_for=events.wait_for))
 
 
 def _transfer(
@@ -54,11 +55,11 @@ def _transfer(
     offset: int,
     size: int,
     address: int,
-    order: Order,
+    events: EventArguments,
 ) -> Result:
     memory = pointers.view(address, size)
-    event = enqueue(queue, buffer, memory, offset=offset, wait_for=order.wait_for)
-    return _lend(state, event, blocking, order)
+    event = enqueue(queue, buffer, memory, offset=offset, wait_for=events.wait_for)
+    return _track_transfer(state, event, blocking, events)
 
 
 def _transfer_rect(
@@ -75,7 +76,7 @@ def _transfer_rect(
     host_row_pitch: int,
     host_slice_pitch: int,
     address: int,
-    order: Order,
+    events: EventArguments,
 ) -> Result:
     sizes, origin = pointers.words(region, 3, "region"), pointers.words(host_origin, 3, "origin")
     pitches = (host_row_pitch, host_slice_pitch)
@@ -88,15 +89,15 @@ def _transfer_rect(
         host_origin=origin,
         buffer_pitches=(buffer_row_pitch, buffer_slice_pitch),
         host_pitches=pitches,
-        wait_for=order.wait_for,
+        wait_for=events.wait_for,
     )
-    return _lend(state, event, blocking, order)
+    return _track_transfer(state, event, blocking, events)
 
 
-def _lend(state: State, event: Event, blocking: int, order: Order) -> Result:
-    if state.borrowers and not blocking:
-        state.borrowers.add(event, state.caller)
-    return order.conclude(event, blocking)
+def _track_transfer(state: State, event: Event, blocking: int, events: EventArguments) -> Result:
+    if state.transfers and not blocking:
+        state.transfers.add(event, state.caller)
+    return events.conclude(event, blocking)
 
 
 answers("clEnqueueReadBuffer")(partial(_transfer, Queue.enqueue_read))
@@ -114,12 +115,12 @@ def copy(
     here: int,
     there: int,
     size: int,
-    order: Order,
+    events: EventArguments,
 ) -> None:
     event = queue.enqueue_copy(
-        source, target, source_offset=here, target_offset=there, size=size, wait_for=order.wait_for
+        source, target, source_offset=here, target_offset=there, size=size, wait_for=events.wait_for
     )
-    order.hand_over(event)
+    events.return_event(event)
 
 
 @answers("clEnqueueCopyBufferRect")
@@ -135,7 +136,7 @@ def copy_rect(
     source_slice_pitch: int,
     target_row_pitch: int,
     target_slice_pitch: int,
-    order: Order,
+    events: EventArguments,
 ) -> None:
     event = queue.enqueue_copy_rect(
         source,
@@ -145,9 +146,9 @@ def copy_rect(
         target_origin=pointers.words(target_origin, 3, "dst_origin"),
         source_pitches=(source_row_pitch, source_slice_pitch),
         target_pitches=(target_row_pitch, target_slice_pitch),
-        wait_for=order.wait_for,
+        wait_for=events.wait_for,
     )
-    order.hand_over(event)
+    events.return_event(event)
 
 
 @answers("clEnqueueFillBuffer")
@@ -159,14 +160,14 @@ def fill(
     pattern_size: int,
     offset: int,
     size: int,
-    order: Order,
+    events: EventArguments,
 ) -> None:
     if pattern_size > _LARGEST_PATTERN:
         message = f"pattern_size is {pattern_size}, over {_LARGEST_PATTERN}"
         raise Error(ErrorCode.INVALID_VALUE, message)
     pattern = pointers.view(address, pattern_size, "pattern")
-    event = queue.enqueue_fill(buffer, pattern, offset=offset, size=size, wait_for=order.wait_for)
-    order.hand_over(event)
+    event = queue.enqueue_fill(buffer, pattern, offset=offset, size=size, wait_for=events.wait_for)
+    events.return_event(event)
 
 
 @answers("clEnqueueMapBuffer")
@@ -178,36 +179,38 @@ def map_buffer(
     flags: int,
     offset: int,
     size: int,
-    order: Order,
+    events: EventArguments,
 ) -> Result:
-    event = queue.enqueue_map(buffer, flags, offset=offset, size=size, wait_for=order.wait_for)
-    return order.conclude(event, blocking, event.array.ctypes.data)
+    event = queue.enqueue_map(buffer, flags, offset=offset, size=size, wait_for=events.wait_for)
+    return events.conclude(event, blocking, event.array.ctypes.data)
 
 
 @answers("clEnqueueUnmapMemObject")
-def unmap(state: State, queue: Queue, buffer: Buffer, address: int, order: Order) -> None:
-    order.hand_over(queue.enqueue_unmap(buffer, address, wait_for=order.wait_for))
+def unmap(state: State, queue: Queue, buffer: Buffer, address: int, events: EventArguments) -> None:
+    events.return_event(queue.enqueue_unmap(buffer, address, wait_for=events.wait_for))
 
 
 @answers("clEnqueueMigrateMemObjects")
-def migrate(state: State, queue: Queue, listed: List, flags: int, order: Order) -> None:
+def migrate(state: State, queue: Queue, listed: List, flags: int, events: EventArguments) -> None:
     buffers = listed.objects(Buffer, "mem_objects", required=True)
-    order.hand_over(queue.enqueue_migrate(buffers, flags, wait_for=order.wait_for))
+    events.return_event(queue.enqueue_migrate(buffers, flags, wait_for=events.wait_for))
 
 
 @answers("clEnqueueMarkerWithWaitList")
-def marker(state: State, queue: Queue, order: Order) -> None:
-    order.hand_over(queue.enqueue_marker(order.wait_for))
+def marker(state: State, queue: Queue, events: EventArguments) -> None:
+    events.return_event(queue.enqueue_marker(events.wait_for))
 
 
 @answers("clEnqueueBarrierWithWaitList")
-def barrier(state: State, queue: Queue, order: Order) -> None:
-    order.hand_over(queue.enqueue_barrier(order.wait_for))
+def barrier(state: State, queue: Queue, events: EventArguments) -> None:
+    events.return_event(queue.enqueue_barrier(events.wait_for))
 
 
 @answers("clEnqueueMarker")
 def old_marker(state: State, queue: Queue, event_address: int) -> None:
-    marker(state, queue, Order(state.handles, 0, 0, pointers.require(event_address, "event")))
+    marker(
+        state, queue, EventArguments(state.handles, 0, 0, pointers.require(event_address, "event"))
+    )
 
 
 @answers("clEnqueueBarrier")

@@ -11,7 +11,7 @@ from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import callbacks, host, pointers
 from vc4rt.icd.calls.platforms import find_devices
 from vc4rt.icd.calls.registry import answers
-from vc4rt.icd.parameters import List, Query, Room
+from vc4rt.icd.parameters import List, OutputList, Query
 from vc4rt.icd.state import OpenContext, State
 
 _PLATFORM, _INTEROP_USER_SYNC = 0x1084, 0x1085
@@ -45,11 +45,13 @@ def create_queue(state: State, context: Context, device: Device, properties: int
 
 
 @answers("clGetSupportedImageFormats")
-def get_image_formats(state: State, context: Context, flags: int, kind: int, room: Room) -> None:
+def get_image_formats(
+    state: State, context: Context, flags: int, kind: int, output: OutputList
+) -> None:
     context.get_info("NUM_DEVICES")  # it must exist
-    if room.address:
-        room.check()
-    room.fill(context.supported_image_formats())
+    if output.address:
+        output.check()
+    output.fill(context.supported_image_formats())
 
 
 async def stop_work(state: State) -> None:

@@ -6,7 +6,7 @@ from vc4rt import BinaryType, Buffer, BuildStatus, Kernel, Local, Program, queri
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import pointers
 from vc4rt.icd.calls.registry import answers
-from vc4rt.icd.parameters import Query, Room
+from vc4rt.icd.parameters import OutputList, Query
 from vc4rt.icd.state import State
 from vc4rt.signature import AddressSpace, Parameter
 
@@ -18,16 +18,16 @@ async def create(state: State, program: Program, name: int) -> int:
 
 
 @answers("clCreateKernelsInProgram")
-async def create_all(state: State, program: Program, room: Room) -> None:
+async def create_all(state: State, program: Program, output: OutputList) -> None:
     await _load(program)
     count = program.get_info("NUM_KERNELS")
-    if not room.address:
-        pointers.store(room.count_address, "I", [count])
-    elif room.length < count:
-        message = f"there is room for {room.length} kernels, and {program} has {count}"
+    if not output.address:
+        pointers.store(output.count_address, "I", [count])
+    elif output.length < count:
+        message = f"there is room for {output.length} kernels, and {program} has {count}"
         raise Error(ErrorCode.INVALID_VALUE, message)
     else:
-        room.fill([state.handles.own(kernel) for kernel in program.kernels()])
+        output.fill([state.handles.own(kernel) for kernel in program.kernels()])
 
 
 @answers("clSetKernelArg")

@@ -32,11 +32,11 @@ def release(state: State, subject: Counted) -> Result:
     state.handles.disown(subject)
     context = subject if isinstance(subject, Context) else subject.context
     if destructors or not context.reference_count:
-        return _see_out(state, destructors, context)
+        return _finish_release(state, destructors, context)
     return None
 
 
-async def _see_out(state: State, destructors: list[Bound], context: Context) -> None:
+async def _finish_release(state: State, destructors: list[Bound], context: Context) -> None:
     await state.callbacks.now(destructors)
     try:
         context.get_info("REFERENCE_COUNT")

@@ -8,7 +8,7 @@ from vc4rt import Device, Platform, queries
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import callbacks, pointers
 from vc4rt.icd.calls.registry import answers
-from vc4rt.icd.parameters import Query, Room
+from vc4rt.icd.parameters import OutputList, Query
 from vc4rt.icd.state import State
 from vc4rt.icd.table import EXTENSIONS
 
@@ -17,9 +17,9 @@ _BY_NAME = {"clGetPlatformInfo", *(entry.name for entry in EXTENSIONS)}
 
 
 @answers("clGetPlatformIDs", "clIcdGetPlatformIDsKHR")
-def get_platforms(state: State, room: Room) -> None:
-    room.check()
-    room.fill([state.handles.of(state.platform)])
+def get_platforms(state: State, output: OutputList) -> None:
+    output.check()
+    output.fill([state.handles.of(state.platform)])
 
 
 @answers("clGetPlatformInfo")
@@ -28,10 +28,10 @@ def get_platform_info(state: State, platform: Platform, query: Query) -> None:
 
 
 @answers("clGetDeviceIDs")
-def get_devices(state: State, platform: Platform, device_type: int, room: Room) -> None:
-    room.check()
-    pointers.store(room.count_address, "I", [0])
-    room.fill([state.handles.of(device) for device in find_devices(platform, device_type)])
+def get_devices(state: State, platform: Platform, device_type: int, output: OutputList) -> None:
+    output.check()
+    pointers.store(output.count_address, "I", [0])
+    output.fill([state.handles.of(device) for device in find_devices(platform, device_type)])
 
 
 def find_devices(platform: Platform, device_type: int) -> list[Device]:

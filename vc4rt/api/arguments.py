@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from vc4rt import checks, dtypes
-from vc4rt.buffer import Buffer
+from vc4rt.api import dtypes
+from vc4rt.api.resource import checked
+from vc4rt.core import checks
+from vc4rt.core.buffer import BufferState
+from vc4rt.core.session import Session
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.session import Session
 from vc4rt.signature import AddressSpace, Parameter
 
 
@@ -23,7 +25,7 @@ class Local:
 
 
 # A value's bytes, a buffer, the size of a local array, or a null pointer.
-Value = bytes | Buffer | int | None
+Value = bytes | BufferState | int | None
 
 _ADDRESS_QUALIFIERS = {
     AddressSpace.GLOBAL: 0x119B,
@@ -34,8 +36,8 @@ _ADDRESS_QUALIFIERS = {
 _TYPE_QUALIFIERS = {"const": 1, "restrict": 2, "volatile": 4}
 
 
-class Slot:
-    """One parameter of a kernel."""
+class Converter:
+    """Converts the arguments for one parameter of a kernel, and answers its queries."""
 
     access_qualifier = 0x11A3  # none, since only images have one
 
@@ -72,7 +74,7 @@ class Slot:
     def _pointer(self, value: Any, session: Session) -> Value:
         if value is None:
             return None
-        buffer = Buffer._checked(value, self.title, session)
+        buffer = checked(value, BufferState, self.title, session)
         if buffer.dtype in self._mistaken:
             given = checks.unconverted(buffer.dtype, np.dtype(self._pointee))
             raise Error(ErrorCode.INVALID_ARG_VALUE, f"{self.title} is given a buffer of {given}")

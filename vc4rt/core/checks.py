@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from vc4rt.constants import MapFlags
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.observations import Box
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 Flags = TypeVar("Flags", bound=IntFlag)
 
 _INVALID_VALUE = ErrorCode.INVALID_VALUE
+_MAP_MODES = {"r": MapFlags.READ, "w": MapFlags.WRITE, "rw": MapFlags.READ | MapFlags.WRITE}
 NUMPY_DEFAULTS = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
 
 
@@ -64,6 +66,16 @@ def flags(kind: type[Flags], value: int, name: str = "flags") -> Flags:
     if unknown := integer(value, name) & ~sum(kind):
         raise Error(_INVALID_VALUE, f"{name} has the unknown bits {unknown:#x}")
     return kind(value)
+
+
+def map_flags(mode: MapFlags | int | str) -> MapFlags:
+    if isinstance(mode, str):
+        if mode not in _MAP_MODES:
+            raise Error(_INVALID_VALUE, f"flags is {mode!r}, and must be 'r', 'w' or 'rw'")
+        return _MAP_MODES[mode]
+    if (chosen := flags(MapFlags, mode)) > MapFlags.WRITE_INVALIDATE_REGION:
+        raise Error(_INVALID_VALUE, "WRITE_INVALIDATE_REGION excludes the other map flags")
+    return chosen or _MAP_MODES["rw"]
 
 
 def host_array(data: Any, name: str, *, writable: bool = False) -> Array:

@@ -25,7 +25,7 @@ class Sensor(Protocol):
     temperature: float
 
 
-class Stage:
+class Environment:
     def __init__(
         self,
         nursery: trio.Nursery,
@@ -38,7 +38,7 @@ class Stage:
         self.clock = clock
         self.history = history
         self.scope = trio.CancelScope()  # around the scenario
-        self.playing = False  # the scenario has started and not ended
+        self.scenario_running = False  # the scenario has started and not ended
         self.closes_early = False  # as the scenario ends, with its commands still in flight
         self.device_is_lost = False  # in truth, and not by injection
         self._nursery = nursery
@@ -60,14 +60,14 @@ class Stage:
         if not self._injector.allowed:
             return False
         strikes, before = self._injector.strikes, len(self._injector.injected)
-        if strikes("timer", self.playing and timer < math.inf):
+        if strikes("timer", self.scenario_running and timer < math.inf):
             self.pass_time(timer)
-        if strikes("cancel", self.playing and not self.scope.cancel_called):
+        if strikes("cancel", self.scenario_running and not self.scope.cancel_called):
             self.scope.cancel()
-        if strikes("close", self.playing and not self.scope.cancel_called):
+        if strikes("close", self.scenario_running and not self.scope.cancel_called):
             self.scope.cancel()
             self.closes_early = True
-        if strikes("overheat", self.playing and not self._hot):
+        if strikes("overheat", self.scenario_running and not self._hot):
             self._hot = True
             self._nursery.start_soon(self._cool_to, self._sensor.temperature)
             self._sensor.temperature = _HOT

@@ -24,17 +24,17 @@ _LAST_TURNS = 20  # for a task to unwind in, once all are being abandoned
 
 
 @dataclass(slots=True, eq=False)
-class Player:
-    """A task, as the gate knows it."""
+class ControlledTask:
+    """A task, as the scheduler knows it."""
 
-    task: Task
+    trio_task: Task
     coroutine: Coroutine[Any, Any, Any]
     number: int  # in the order of spawning
     is_actor: bool
     name: str  # "t1" for the user's first task, "r1" for the runtime's, "a1" for an actor
     ready: bool = False  # trio has woken it, and it has not had its turn
     parked: bool = False
-    doomed: bool = False
+    aborting: bool = False
     idle_turns: int = 0  # in a row, in which it did nothing that the runtime could see
 
     @property
@@ -49,7 +49,7 @@ class Player:
     @property
     def title(self) -> str:
         if not self.is_users:
-            return "callback" if "callback" in self.task.name.lower() else "runtime"
+            return "callback" if "callback" in self.trio_task.name.lower() else "runtime"
         return "scenario" if self.name == "t1" else f"task {self.name[1:]}"
 
 
@@ -57,15 +57,15 @@ class Abandoned(BaseException):
     """Thrown into a task that not even cancellation has ended."""
 
 
-class Turns(trio.abc.Instrument):
+class TaskController(trio.abc.Instrument):
     """Make and use it in one task. It controls every task that is spawned while it is installed."""
 
     def __init__(self) -> None:
-        self.players: dict[Task, Player] = {}
-        self.woken: list[Player] = []  # for the caller to take
-        self.current: Player | None = None
+        self.tasks: dict[Task, ControlledTask] = {}
+        self.woken: list[ControlledTask] = []  # for the caller to take
+        self.current: ControlledTask | None = None
         self._caller = trio.lowlevel.current_task()
-        self._pick: Callable[[], Player | None] = lambda: None
+        self._pick: Callable[[], ControlledTask | None] = lambda: None
         self._turn_ended = False
         self._spawned = 0
         self._names: Counter[str] = Counter()
@@ -79,14 +79,16 @@ class Turns(trio.abc.Instrument):
         self._spawned += 1
         self._names[letter] += 1
         name = f"{letter}{self._names[letter]}"
-        player = self.players[task] = Player(task, task.coro, self._spawned, letter == "a", name)
-        task.coro = self._take_turns(player)  # type: ignore[assignment]
+        controlled = self.tasks[task] = ControlledTask(
+            task, task.coro, self._spawned, letter == "a", name
+        )
+        task.coro = self._take_turns(controlled)  # type: ignore[assignment]
 
     @trio.lowlevel.enable_ki_protection
     def task_scheduled(self, task: Task) -> None:
-        if (player := self.players.get(task)) and not player.parked:
-            player.ready = True
-            self.woken.append(player)
+        if (controlled := self.tasks.get(task)) and not controlled.parked:
+            controlled.ready = True
+            self.woken.append(controlled)
 
     @trio.lowlevel.enable_ki_protection
     def after_task_step(self, task: Task) -> None:
@@ -99,54 +101,57 @@ class Turns(trio.abc.Instrument):
             except BaseException as error:
                 reschedule(self._caller, outcome.Error(error))
 
-    async def play(self, pick: Callable[[], Player | None]) -> None:
+    async def run_turns(self, pick: Callable[[], ControlledTask | None]) -> None:
         """Let each woken task that ``pick`` returns run until it yields. None ends the series."""
         self._pick = pick
         if self._give_next():
             await wait_task_rescheduled(_keep_waiting)
 
     def _give_next(self) -> bool:
-        self.current = player = self._pick()
-        if player and player.parked:
-            reschedule(player.task)
-        return player is not None
+        self.current = controlled = self._pick()
+        if controlled and controlled.parked:
+            reschedule(controlled.trio_task)
+        return controlled is not None
 
     async def abandon_all(self) -> None:
         """End every task by force: the user's children first, the runtime's parents first."""
-        turns: Counter[Player] = Counter()
+        turns: Counter[ControlledTask] = Counter()
 
-        def rank(player: Player) -> tuple[bool, int]:
-            return player.ready, player.number if player.is_users else -player.number
+        def rank(controlled: ControlledTask) -> tuple[bool, int]:
+            return (
+                controlled.ready,
+                controlled.number if controlled.is_users else -controlled.number,
+            )
 
-        def pick() -> Player | None:
-            if player := max(self.players.values(), key=rank, default=None):
-                turns[player] += 1
-                player.doomed = not player.ready or turns[player] > _LAST_TURNS
-                if not player.ready:
-                    reschedule(player.task)
-            return player
+        def pick() -> ControlledTask | None:
+            if controlled := max(self.tasks.values(), key=rank, default=None):
+                turns[controlled] += 1
+                controlled.aborting = not controlled.ready or turns[controlled] > _LAST_TURNS
+                if not controlled.ready:
+                    reschedule(controlled.trio_task)
+            return controlled
 
-        await self.play(pick)
+        await self.run_turns(pick)
 
     @trio.lowlevel.enable_ki_protection
-    async def _take_turns(self, player: Player) -> object:
-        resume: Callable[[Any], object] = player.coroutine.send
+    async def _take_turns(self, controlled: ControlledTask) -> object:
+        resume: Callable[[Any], object] = controlled.coroutine.send
         value: object = None
         while True:
-            if self.current is not player:
-                player.parked = True
+            if self.current is not controlled:
+                controlled.parked = True
                 await wait_task_rescheduled(_keep_waiting)
             elif getattr(value, "value", value) is not None:  # an outcome that holds something
                 # Trio would keep this until after the next pick, and dropping a handle is an act.
-                player.parked = True
+                controlled.parked = True
                 await trio.lowlevel.cancel_shielded_checkpoint()
-            player.ready = player.parked = False
-            if player.doomed:
-                resume, value = player.coroutine.throw, Abandoned()
+            controlled.ready = controlled.parked = False
+            if controlled.aborting:
+                resume, value = controlled.coroutine.throw, Abandoned()
             try:
                 request = _interruptibly(resume, value)
             except BaseException as end:
-                del self.players[player.task]
+                del self.tasks[controlled.trio_task]
                 if isinstance(end, StopIteration):
                     return end.value
                 raise
@@ -154,9 +159,9 @@ class Turns(trio.abc.Instrument):
                 self.current = value = None  # an exception in `value` would keep its frames alive
                 self._turn_ended = True
             try:
-                resume, value = player.coroutine.send, await _ask_trio(request)
+                resume, value = controlled.coroutine.send, await _ask_trio(request)
             except TypeError as refusal:  # the task awaited something of another library
-                resume, value = player.coroutine.throw, refusal
+                resume, value = controlled.coroutine.throw, refusal
 
 
 @trio.lowlevel.disable_ki_protection

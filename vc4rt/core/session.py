@@ -1,62 +1,69 @@
-"""What the objects of one context share: its actors, its open device and the list of them all."""
+"""What the objects of one context share: its open device, its plugins and its actors."""
 
 from __future__ import annotations
 
-import itertools
 import os
 import weakref
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, TypeVar, cast
 
 import pluggy
-import trio
 
+from vc4rt.actors.callbacks import CallbackRunner
+from vc4rt.actors.device import DeviceActor
+from vc4rt.actors.governor import Governor
+from vc4rt.actors.mailbox import HOST
 from vc4rt.actors.system import System
-from vc4rt.errors import DeviceLostError, Error, ErrorCode
+from vc4rt.errors import DeviceLostError, Error, ErrorCode, backend_call, copy_of
 from vc4rt.plugins import contracts
-from vc4rt.plugins.observations import ObjectInfo, find_origin
+from vc4rt.profiles import Profile
 
-if TYPE_CHECKING:
-    from vc4rt.device import Device
-    from vc4rt.resource import Resource
+T = TypeVar("T")
 
 _Launcher = Callable[[contracts.KernelLaunch], contracts.Job]
-_MOST_DROPPED = 256  # so that garbage neither piles up nor stalls the loop when it goes
 _open: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+@dataclass(frozen=True)
+class DeviceDescription:
+    """What a context needs to know of a device in order to open it."""
+
+    profile: Profile
+    answers: Mapping[str, Any]  # to the device queries
+    make_hooks: Callable[[], pluggy.HookRelay]
 
 
 class Session:
     def __init__(
         self,
         system: System,
-        device: Device,
+        description: DeviceDescription,
         opened: contracts.Device,
+        governor: Governor | None,
         on_error: Callable[[Error], object] | None,
     ) -> None:
         self.system = system
+        self.device = DeviceActor(system, governor)
+        self.callbacks = CallbackRunner(system)
         self.hook = hook = system.hook
-        self.profile = device._profile
-        self.limits: dict[str, Any] = device._answers
+        self.profile = description.profile
+        self.limits = description.answers
         self.opened = opened
         self.launch = _launcher(hook.vc4rt_launch, opened)
         self.on_error = on_error
-        self.ids = itertools.count(1)
-        self.objects: dict[int, weakref.ref[Resource]] = {}
-        self.dropped: deque[Resource] = deque()
-        self.deletions = trio.lowlevel.ParkingLot()  # woken when memory or the context is freed
-        self.memory_used = self.completed = self.failed = 0
-        self.opened_at = system.now()
         self.thread: int | None = get_ident()  # None once nothing may use it
         self.watches_objects = _implemented(hook.vc4rt_object_created, hook.vc4rt_object_deleted)
         self.watches_commands = _implemented(hook.vc4rt_command_enqueued, hook.vc4rt_command_ended)
         self.watches_waits = _implemented(hook.vc4rt_waited)
         self._pid = os.getpid()
-        self._token = trio.lowlevel.current_trio_token()
         _open.add(self)
+
+    @property
+    def forked(self) -> bool:
+        return self._pid != os.getpid()
 
     def check(self, code: int = ErrorCode.INVALID_CONTEXT) -> None:
         """Refuse use after close, after fork and from another thread."""
@@ -74,34 +81,24 @@ class Session:
         if lost := self.system.lost:
             raise DeviceLostError(lost.code, f"the device is lost: {lost.message}") from lost
 
-    @property
-    def forked(self) -> bool:
-        return self._pid != os.getpid()
+    def refuse_use(self) -> None:
+        self.thread = None
 
-    def add(self, resource: Resource) -> ObjectInfo | None:
-        if self.dropped:
-            self.reap()
-        reference = self.objects[resource.id] = weakref.ref(resource)
-        if not self.watches_objects:
-            return None
-        info = ObjectInfo(resource.id, resource._c_type, find_origin(), reference)
-        self.system.notify(self.hook.vc4rt_object_created, info=info)
-        return info
-
-    def drop(self, resource: Resource, *, urgent: bool) -> None:
-        """Take a handle that has become garbage. Safe from any thread, at any moment."""
-        self.dropped.append(resource)
-        if (urgent or len(self.dropped) == _MOST_DROPPED) and self.thread is not None:
-            with suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(self.reap, idempotent=True)
-
-    def reap(self) -> None:
-        while self.dropped:
-            self.dropped.popleft()._abandon("dropped")
-
-    def live(self) -> list[Resource]:
-        self.reap()
-        return [found for reference in list(self.objects.values()) if (found := reference())]
+    async def call_backend(
+        self,
+        doing: str,
+        function: Callable[[], T],
+        discard: Callable[[T], object] = lambda _: None,
+        *,
+        quick: bool = False,
+    ) -> T:
+        """Call a plugin, off the loop unless it is quick. Any failure comes out as an `Error`."""
+        try:
+            with backend_call(doing):
+                return function() if quick else await self.system.offload(function, discard)
+        except DeviceLostError as error:
+            self.system.lose(HOST, copy_of(error))
+            raise
 
     def waited(
         self, *, event: int | None = None, queue: int | None = None, before: int = 0
@@ -125,7 +122,7 @@ def _implemented(*hooks: Any) -> bool:
 
 def _disown() -> None:
     for session in _open:
-        session.thread = None
+        session.refuse_use()
 
 
 os.register_at_fork(after_in_child=_disown)

@@ -9,9 +9,10 @@ from typing import Any
 
 import pluggy
 
-from vc4rt import checks, log, profiles, queries
+from vc4rt import log, profiles, queries
+from vc4rt.api.device import PROGRAM_FORMS, RUNTIME_EXTENSIONS, Device
 from vc4rt.constants import DeviceType
-from vc4rt.device import PROGRAM_FORMS, RUNTIME_EXTENSIONS, Device
+from vc4rt.core import checks
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins import discovery
 from vc4rt.plugins.live_objects import LiveObjects
@@ -57,7 +58,7 @@ class Platform:
     @cached_property
     def device(self) -> Device:
         """Raises the backend's own error if this machine cannot run it."""
-        return Device(self, self._limits)
+        return Device(self, self._limits, self._make_hooks)
 
     @property
     def extensions(self) -> tuple[str, ...]:
@@ -76,7 +77,8 @@ class Platform:
 
     def get_devices(self, device_type: DeviceType | int = DeviceType.ALL) -> list[Device]:
         wanted = checks.integer(device_type, "device_type", 1, ErrorCode.INVALID_DEVICE_TYPE)
-        if wanted != DeviceType.ALL and wanted >= 2 * DeviceType.CUSTOM:
+        # ALL has 32 bits, and a client that keeps it in an int widens it to 64.
+        if wanted not in (DeviceType.ALL, (1 << 64) - 1) and wanted >= 2 * DeviceType.CUSTOM:
             raise Error(ErrorCode.INVALID_DEVICE_TYPE, f"device_type {wanted:#x} has unknown bits")
         if not wanted & (self.device.get_info("TYPE") | DeviceType.DEFAULT):
             message = f"no device has the type {DeviceType(wanted).name}"
@@ -88,12 +90,12 @@ class Platform:
 
     def track_live_objects(self) -> None:
         """Track the objects of the contexts that open from now on."""
-        if not self._manager().hook.vc4rt_live_objects.get_hookimpls():
+        if not self._make_hooks().vc4rt_live_objects.get_hookimpls():
             self.plugins += (LiveObjects(),)
 
     def live_objects(self) -> list[LiveObject]:
         """List the tracked objects that exist, oldest first."""
-        return list(self._manager().hook.vc4rt_live_objects() or ())
+        return list(self._make_hooks().vc4rt_live_objects() or ())
 
-    def _manager(self) -> pluggy.PluginManager:
-        return discovery.make_manager(self.backend, self.plugins)
+    def _make_hooks(self) -> pluggy.HookRelay:
+        return discovery.make_manager(self.backend, self.plugins).hook

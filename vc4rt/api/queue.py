@@ -7,33 +7,50 @@ room in the queue and for the end, and cancelling one cancels its command.
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
+from trio.lowlevel import enable_ki_protection
 
-from vc4rt import checks, maps
+from vc4rt import queries
 from vc4rt.actors import transfers
+from vc4rt.actors.command import EventStatus
 from vc4rt.actors.transfers import Transfer
-from vc4rt.buffer import Buffer
-from vc4rt.checks import Array, HostData
-from vc4rt.constants import CommandType, MapFlags, MigrationFlags, Status
+from vc4rt.api.buffer import Buffer
+from vc4rt.api.event import Event
+from vc4rt.api.kernel import Kernel, arguments_of
+from vc4rt.api.launch import Sizes, checked_launch, launch_accesses
+from vc4rt.api.resource import Resource, checked, state_of
+from vc4rt.api.unsupported import refusal
+from vc4rt.constants import CommandType, MapFlags, MigrationFlags, QueueProperties, Status
+from vc4rt.core import checks
+from vc4rt.core.buffer import BufferState
+from vc4rt.core.checks import Array, HostData
+from vc4rt.core.command import CommandState
+from vc4rt.core.event import EventState
+from vc4rt.core.lifetime import State
+from vc4rt.core.program import KernelState
+from vc4rt.core.queue import QueueState
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.event import Event
-from vc4rt.kernel import Kernel, Sizes
-from vc4rt.plugins.contracts import CodeLaunch
-from vc4rt.plugins.observations import Box
-from vc4rt.submission import BaseQueue, WaitList
-from vc4rt.unsupported import refusal
+from vc4rt.plugins.contracts import CodeLaunch, Job
+from vc4rt.plugins.observations import Access, Box
+
+if TYPE_CHECKING:
+    from vc4rt.api.context import Context
+
+WaitList = Iterable[Event] | None
 
 _PATTERN_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _KERNEL = CommandType.NDRANGE_KERNEL
 
 
-class Queue(BaseQueue):
+class Queue(Resource):
     """Takes commands, and runs them in order unless it was made ``out_of_order``."""
+
+    _queries = queries.QUEUE
+    _state: QueueState
 
     enqueue_native_kernel = refusal("clEnqueueNativeKernel")
     enqueue_read_image = refusal("clEnqueueReadImage")
@@ -43,6 +60,36 @@ class Queue(BaseQueue):
     enqueue_copy_image_to_buffer = refusal("clEnqueueCopyImageToBuffer")
     enqueue_copy_buffer_to_image = refusal("clEnqueueCopyBufferToImage")
     enqueue_map_image = refusal("clEnqueueMapImage")
+
+    def __init__(self, context: Context, properties: QueueProperties, state: QueueState) -> None:
+        self.context = context
+        self.properties = properties
+        self.profiling = QueueProperties.PROFILING in properties
+        self.out_of_order = QueueProperties.OUT_OF_ORDER in properties
+        super().__init__(state)
+
+    @property
+    def pending(self) -> int:
+        """The number of its commands that have not ended."""
+        return self._state.pending
+
+    @property
+    def max_pending(self) -> int:
+        return self._state.max_pending
+
+    @max_pending.setter
+    def max_pending(self, value: int) -> None:
+        self._state.max_pending = checks.integer(value, "max_pending", 1)
+
+    def flush(self) -> None:
+        """Work starts without this, unless a test asks for the strict reading of OpenCL."""
+        self._state.check()
+        self._state.flush()
+
+    async def finish(self) -> None:
+        """Wait for every earlier command. Raise the first failure that no wait has reported."""
+        self._state.check()
+        await self._state.finish()
 
     async def run(
         self,
@@ -56,11 +103,11 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Launch a kernel, wait for it and return its event."""
-        await self._room()
+        await self._state.wait_for_room()
         event = self._launch(
             _KERNEL, kernel, args, global_size, local_size, global_offset, wait_for, timeout
         )
-        await self._complete(event)
+        await _command(event).complete()
         return event
 
     async def read(
@@ -74,13 +121,13 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Array:
         """Return the bytes in ``out``, or else in a new array of the buffer's dtype and shape."""
-        await self._room()
+        await self._state.wait_for_room()
         event = self.enqueue_read(
             buffer, out, offset=offset, size=size, wait_for=wait_for, timeout=timeout
         )
         array = event.array
-        await self._complete(event, borrows=out is not None)
-        event._abandon("released")
+        await _command(event).complete(borrows=out is not None)
+        _command(event).abandon()
         return array
 
     async def write(
@@ -93,12 +140,13 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> None:
         """Write the bytes of ``data``, and wait until they are there."""
-        await self._room()
+        await self._state.wait_for_room()
         event = self.enqueue_write(buffer, data, offset=offset, wait_for=wait_for, timeout=timeout)
-        await self._complete(event, borrows=True)
-        event._abandon("released")
+        await _command(event).complete(borrows=True)
+        _command(event).abandon()
 
     @asynccontextmanager
+    @enable_ki_protection
     async def map(
         self,
         buffer: Buffer,
@@ -110,7 +158,7 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> AsyncIterator[Array]:
         """Map a buffer for the length of an ``async with`` block."""
-        await self._room()
+        await self._state.wait_for_room()
         with self.enqueue_map(
             buffer, flags, offset=offset, size=size, wait_for=wait_for, timeout=timeout
         ) as event:
@@ -120,7 +168,7 @@ class Queue(BaseQueue):
                 yield array
             except BaseException:
                 if event.status > Status.COMPLETE:
-                    await event._withdraw()
+                    await _command(event).cancel_and_wait()
                 if not event.error:  # a failed map is gone, and its address may be another's
                     with suppress(Error):
                         self.enqueue_unmap(buffer, array).release()
@@ -168,8 +216,8 @@ class Queue(BaseQueue):
 
         The code may touch only ``buffers``, and finds them at `Buffer.address`.
         """
-        self._check()
-        session = self._session
+        self._state.check()
+        session = self._state.session
         if not session.hook.vc4rt_launch_code.get_hookimpls():
             raise Error(ErrorCode.INVALID_OPERATION, "this backend has no QPUs")
         held = self._buffers(buffers)
@@ -177,12 +225,12 @@ class Queue(BaseQueue):
         if not words or len(words) % 8:
             message = f"code has {len(words)} bytes, and an instruction has 8"
             raise Error(ErrorCode.INVALID_BINARY, message)
-        launch = CodeLaunch(words, checks.uniforms(uniforms), tuple(b._span for b in held))
+        launch = CodeLaunch(words, checks.uniforms(uniforms), tuple(b.span for b in held))
         return self._submit(
             _KERNEL,
             lambda: session.hook.vc4rt_launch_code(device=session.opened, launch=launch),
             held,
-            lambda: [buffer._access(None, reads=True, writes=True) for buffer in held],
+            lambda: [buffer.access(None, reads=True, writes=True) for buffer in held],
             wait_for,
             timeout,
             kernel="qpu_code",
@@ -199,22 +247,21 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Fill ``out``, or else a new array, which is the event's ``array``."""
-        buffer = self._buffer(buffer, reads=True)
+        state = self._buffer(buffer, reads=True)
         if out is None:
-            box = buffer._range(offset, size)
-            dtype, shape = buffer._layout(box.start, box.width)
-            array = np.empty(shape, dtype)
+            box = state.range(offset, size)
+            array = state.new_array(box)
         else:
-            array = buffer._host_array(out, "out", writable=True)
+            array = state.host_array(out, "out", writable=True)
             if size not in (None, array.nbytes):
                 message = f"size is {size}, and out has {array.nbytes} bytes"
                 raise Error(ErrorCode.INVALID_VALUE, message)
-            box = buffer._range(offset, array.nbytes)
-        steps = transfers.read(buffer._span.memory, box.start, array)
+            box = state.range(offset, array.nbytes)
+        steps = transfers.read(state.memory, box.start, array)
         event = self._transfer(
-            CommandType.READ_BUFFER, steps, (buffer, box), None, wait_for, timeout
+            CommandType.READ_BUFFER, steps, (state, box), None, wait_for, timeout
         )
-        event._array = array
+        _command(event).reads_into(array)
         return event
 
     def enqueue_write(
@@ -227,12 +274,12 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Write the bytes of ``data`` in C order, whatever its strides. Nothing is converted."""
-        buffer = self._buffer(buffer, writes=True)
-        array = buffer._host_array(data, "data")
-        box = buffer._range(offset, array.nbytes)
-        steps = transfers.write(buffer._span.memory, box.start, array)
+        state = self._buffer(buffer, writes=True)
+        array = state.host_array(data, "data")
+        box = state.range(offset, array.nbytes)
+        steps = transfers.write(state.memory, box.start, array)
         return self._transfer(
-            CommandType.WRITE_BUFFER, steps, None, (buffer, box), wait_for, timeout
+            CommandType.WRITE_BUFFER, steps, None, (state, box), wait_for, timeout
         )
 
     def enqueue_fill(
@@ -246,19 +293,17 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Repeat a pattern. A Python number takes the buffer's dtype."""
-        buffer = self._buffer(buffer)
-        data = checks.pattern(pattern, buffer.dtype)
-        box = buffer._range(offset, size)
+        state = self._buffer(buffer)
+        data = checks.pattern(pattern, state.dtype)
+        box = state.range(offset, size)
         if len(data) not in _PATTERN_SIZES or offset % len(data) or box.width % len(data):
             raise Error(
                 ErrorCode.INVALID_VALUE,
                 f"pattern has {len(data)} bytes, which must be a power of two up to 128 "
                 f"that divides the offset, {offset}, and the size, {box.width}",
             )
-        steps = transfers.fill(buffer._span.memory, box.start, box.width, data)
-        return self._transfer(
-            CommandType.FILL_BUFFER, steps, None, (buffer, box), wait_for, timeout
-        )
+        steps = transfers.fill(state.memory, box.start, box.width, data)
+        return self._transfer(CommandType.FILL_BUFFER, steps, None, (state, box), wait_for, timeout)
 
     def enqueue_copy(
         self,
@@ -272,10 +317,10 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Copy ``size`` bytes, or else the rest of the source."""
-        source, target = self._buffer(source, "source"), self._buffer(target, "target")
-        here = source._range(source_offset, size, "source_offset")
-        there = target._range(target_offset, here.width, "target_offset")
-        return self._copy(CommandType.COPY_BUFFER, source, here, target, there, wait_for, timeout)
+        read, written = self._buffer(source, "source"), self._buffer(target, "target")
+        here = read.range(source_offset, size, "source_offset")
+        there = written.range(target_offset, here.width, "target_offset")
+        return self._copy(CommandType.COPY_BUFFER, read, here, written, there, wait_for, timeout)
 
     def enqueue_read_rect(
         self,
@@ -291,14 +336,14 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Regions and origins are (bytes, rows, slices), and pitches (row, slice) in bytes."""
-        buffer = self._buffer(buffer, reads=True)
-        box = buffer._box(checks.box("buffer", buffer_origin, region, buffer_pitches))
-        array = buffer._host_array(out, "out", writable=True)
+        state = self._buffer(buffer, reads=True)
+        box = state.box(checks.box("buffer", buffer_origin, region, buffer_pitches))
+        array = state.host_array(out, "out", writable=True)
         host = checks.box("host", host_origin, region, host_pitches, array)
-        steps = transfers.read_rect(buffer._span.memory, box, array, host)
+        steps = transfers.read_rect(state.memory, box, array, host)
         kind = CommandType.READ_BUFFER_RECT
-        event = self._transfer(kind, steps, (buffer, box), None, wait_for, timeout)
-        event._array = array
+        event = self._transfer(kind, steps, (state, box), None, wait_for, timeout)
+        _command(event).reads_into(array)
         return event
 
     def enqueue_write_rect(
@@ -315,13 +360,13 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Write a box, given as for `enqueue_read_rect`."""
-        buffer = self._buffer(buffer, writes=True)
-        box = buffer._box(checks.box("buffer", buffer_origin, region, buffer_pitches))
-        array = buffer._host_array(data, "data")
+        state = self._buffer(buffer, writes=True)
+        box = state.box(checks.box("buffer", buffer_origin, region, buffer_pitches))
+        array = state.host_array(data, "data")
         host = checks.box("host", host_origin, region, host_pitches, array)
-        steps = transfers.write_rect(buffer._span.memory, box, array, host)
+        steps = transfers.write_rect(state.memory, box, array, host)
         kind = CommandType.WRITE_BUFFER_RECT
-        return self._transfer(kind, steps, None, (buffer, box), wait_for, timeout)
+        return self._transfer(kind, steps, None, (state, box), wait_for, timeout)
 
     def enqueue_copy_rect(
         self,
@@ -337,16 +382,17 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Copy a box, given as for `enqueue_read_rect`."""
-        source, target = self._buffer(source, "source"), self._buffer(target, "target")
-        here = source._box(checks.box("source", source_origin, region, source_pitches))
-        there = target._box(checks.box("target", target_origin, region, target_pitches))
+        read, written = self._buffer(source, "source"), self._buffer(target, "target")
+        here = read.box(checks.box("source", source_origin, region, source_pitches))
+        there = written.box(checks.box("target", target_origin, region, target_pitches))
         alike = here.row_pitch == there.row_pitch or here.slice_pitch == there.slice_pitch
-        if source is target and not alike:
+        if read is written and not alike:
             message = "source_pitches and target_pitches differ, within one buffer"
             raise Error(ErrorCode.INVALID_VALUE, message)
         kind = CommandType.COPY_BUFFER_RECT
-        return self._copy(kind, source, here, target, there, wait_for, timeout)
+        return self._copy(kind, read, here, written, there, wait_for, timeout)
 
+    @enable_ki_protection
     def enqueue_map(
         self,
         buffer: Buffer,
@@ -358,16 +404,15 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Map a range as the event's ``array``, which views device memory where it can."""
-        buffer = self._buffer(buffer)
-        mapped = maps.plan_map(buffer, flags, offset, size)
-        access = buffer._access(mapped.box, reads=mapped.reads, writes=mapped.writes)
+        state = self._buffer(buffer)
+        mapped = state.plan_map(state.range(offset, size), checks.map_flags(flags))
+        access = state.access(mapped.box, reads=mapped.reads, writes=mapped.writes)
         kind = CommandType.MAP_BUFFER
-        event = self._submit(kind, mapped.fetch, [buffer], lambda: [access], wait_for, timeout)
-        mapped.command, event._array = event.id, mapped.array
-        event._undo = lambda: buffer._forget_map(mapped)
-        buffer._maps.append(mapped)
+        event = self._submit(kind, mapped.fetch, [state], lambda: [access], wait_for, timeout)
+        _command(event).makes_map(state.maps, mapped)
         return event
 
+    @enable_ki_protection
     def enqueue_unmap(
         self,
         buffer: Buffer,
@@ -377,14 +422,14 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """End the map that gave this array or address. Even a full queue takes this command."""
-        buffer = self._buffer(buffer)
-        mapped = maps.find_map(buffer, array)
-        access = buffer._access(mapped.box, reads=False, writes=mapped.writes)
+        state = self._buffer(buffer)
+        mapped = state.find_map(array)
+        access = state.access(mapped.box, reads=False, writes=mapped.writes)
         kind, start = CommandType.UNMAP_MEM_OBJECT, mapped.command
         event = self._submit(
-            kind, mapped.store, [buffer], lambda: [access], wait_for, timeout, unmaps=start
+            kind, mapped.store, [state], lambda: [access], wait_for, timeout, unmaps=start
         )
-        buffer._forget_map(mapped)
+        state.maps.remove(mapped)
         return event
 
     def enqueue_migrate(
@@ -396,7 +441,7 @@ class Queue(BaseQueue):
         timeout: float | None = None,
     ) -> Event:
         """Only orders commands, since there is one device."""
-        self._check()
+        self._state.check()
         if not (held := self._buffers(buffers)):
             raise Error(ErrorCode.INVALID_VALUE, "buffers is empty")
         checks.flags(MigrationFlags, flags)
@@ -404,23 +449,23 @@ class Queue(BaseQueue):
 
     def enqueue_marker(self, wait_for: WaitList = None, *, timeout: float | None = None) -> Event:
         """Completes after its wait list or, if that is empty, after all earlier commands."""
-        self._check()
+        self._state.check()
         return self._submit(CommandType.MARKER, None, (), tuple, wait_for, timeout)
 
     def enqueue_barrier(self, wait_for: WaitList = None, *, timeout: float | None = None) -> Event:
         """A marker that also holds back all later commands."""
-        self._check()
+        self._state.check()
         return self._submit(CommandType.BARRIER, None, (), tuple, wait_for, timeout)
 
     def _buffer(
         self, value: Buffer, name: str = "buffer", *, reads: bool = False, writes: bool = False
-    ) -> Buffer:
-        self._check()
-        buffer = Buffer._checked(value, name, self._session)
-        buffer._check_host_access(reads=reads, writes=writes)
+    ) -> BufferState:
+        self._state.check()
+        buffer = checked(value, BufferState, name, self._state.session)
+        buffer.check_host_access(reads=reads, writes=writes)
         return buffer
 
-    def _buffers(self, values: Iterable[Buffer]) -> list[Buffer]:
+    def _buffers(self, values: Iterable[Buffer]) -> list[BufferState]:
         return [self._buffer(v, "an entry of buffers") for v in checks.entries(values, "buffers")]
 
     def _launch(
@@ -434,35 +479,36 @@ class Queue(BaseQueue):
         wait_for: WaitList,
         timeout: float | None,
     ) -> Event:
-        self._check()
-        session = self._session
-        values = Kernel._checked(kernel, "kernel", session)._arguments(args)
-        launch, held = kernel._launch(values, global_size, local_size, global_offset)
-        work, accesses = partial(session.launch, launch), partial(kernel._accesses, values)
+        self._state.check()
+        session = self._state.session
+        state = checked(kernel, KernelState, "kernel", session)
+        values = arguments_of(kernel, args)
+        launch, held = checked_launch(state, values, global_size, local_size, global_offset)
+        work, accesses = partial(session.launch, launch), partial(launch_accesses, state, values)
         return self._submit(type, work, held, accesses, wait_for, timeout, kernel=kernel.name)
 
     def _copy(
         self,
         type: CommandType,
-        source: Buffer,
+        source: BufferState,
         here: Box,
-        target: Buffer,
+        target: BufferState,
         there: Box,
         wait_for: WaitList,
         timeout: float | None,
     ) -> Event:
-        if source._span.memory is target._span.memory and here.overlaps(there):
+        if source.memory is target.memory and here.overlaps(there):
             message = f"the source region, in {source}, overlaps the target region, in {target}"
             raise Error(ErrorCode.MEM_COPY_OVERLAP, message)
-        steps = transfers.copy(source._span.memory, here, target._span.memory, there)
+        steps = transfers.copy(source.memory, here, target.memory, there)
         return self._transfer(type, steps, (source, here), (target, there), wait_for, timeout)
 
     def _transfer(
         self,
         type: CommandType,
         steps: transfers.Steps,
-        read: tuple[Buffer, Box] | None,
-        written: tuple[Buffer, Box] | None,
+        read: tuple[BufferState, Box] | None,
+        written: tuple[BufferState, Box] | None,
         wait_for: WaitList,
         timeout: float | None,
     ) -> Event:
@@ -470,9 +516,48 @@ class Queue(BaseQueue):
         buffer, box = sides[0]
         return self._submit(
             type,
-            lambda: Transfer(steps, box.size, buffer._span.memory),
+            lambda: Transfer(steps, box.size, buffer.memory),
             [side[0] for side in sides],
-            lambda: [s[0]._access(s[1], reads=s is read, writes=s is written) for s in sides],
+            lambda: [s[0].access(s[1], reads=s is read, writes=s is written) for s in sides],
             wait_for,
             timeout,
         )
+
+    @enable_ki_protection
+    def _submit(
+        self,
+        type: CommandType,
+        work: Callable[[], Job] | None,
+        held: Sequence[State],
+        accesses: Callable[[], Iterable[Access]],
+        wait_for: WaitList,
+        timeout: float | None,
+        *,
+        kernel: str | None = None,
+        unmaps: int | None = None,
+    ) -> Event:
+        """Check the arguments that all commands share, and enqueue one."""
+        queue = self._state
+        waits = () if wait_for is None else self._wait_list(wait_for)
+        if timeout is not None:
+            timeout = checks.seconds(timeout, "timeout")
+        queue.session.check_device()
+        if unmaps is None:
+            queue.check_room()
+        for state in held:
+            state.hold()
+        time_limit = self.context.kernel_timeout if timeout is None else None
+        command = CommandState(queue, type, work, waits, kernel, time_limit)
+        event = Event(self.context, self, type, command)
+        command.enqueue(held, accesses, timeout, unmaps)
+        return event
+
+    def _wait_list(self, events: Iterable[Event]) -> tuple[EventStatus, ...]:
+        session, code = self._state.session, ErrorCode.INVALID_EVENT_WAIT_LIST
+        events = checks.entries(events, "wait_for", code)
+        states = (checked(e, EventState, "an entry of wait_for", session, code) for e in events)
+        return tuple(dict.fromkeys(state.actor for state in states))
+
+
+def _command(event: Event) -> CommandState:
+    return cast(CommandState, state_of(event))

@@ -13,17 +13,18 @@ from typing import TypeVar
 import trio
 import trio.testing
 
-from vc4rt.actors.mailbox import Actor, Party
-from vc4rt.actors.messages import Advance, End, Enqueue, Halt, Message, Run, Stop, Subscribe
+from vc4rt.actors.mailbox import Actor, Endpoint, Message
+from vc4rt.actors.messages import Advance, End, Enqueue, Halt, Run, Stop, Subscribe
 from vc4rt.actors.queue import QueueActor
 from vc4rt.actors.scheduler import Scheduler
 from vc4rt.constants import Status
+from vc4rt.errors import DeviceLostError
 from vc4rt.plugins.contracts import Job
+from vc4rt.testing.environment import Environment
 from vc4rt.testing.errors import ScenarioError
 from vc4rt.testing.schedule import Step
-from vc4rt.testing.stage import Stage
 from vc4rt.testing.strategies import Chooser, Move
-from vc4rt.testing.turns import Player, Turns
+from vc4rt.testing.tasks import ControlledTask, TaskController
 
 T = TypeVar("T")
 
@@ -36,67 +37,80 @@ _AGE = attrgetter("number")
 @dataclass(slots=True, eq=False)
 class _Link:
     name: str
-    route: tuple[Party, ...]  # the sender, the receiver, and perhaps an event
-    letters: deque[tuple[Message, int]] = field(default_factory=deque)  # and the move that sent it
+    route: tuple[Endpoint, ...]  # the sender, the receiver, and perhaps an event
+    messages: deque[tuple[Message, int]] = field(default_factory=deque)  # and the move that sent it
     last_move: tuple[int, ...] = ()  # that delivered on it
 
 
-class Gate(Scheduler):
+class ControlledScheduler(Scheduler):
     """A step delivers a message, gives a task its turn, runs a job, or lets time pass."""
 
-    def __init__(self, stage: Stage, turns: Turns, chooser: Chooser, strict_flush: bool) -> None:
+    def __init__(
+        self,
+        environment: Environment,
+        controller: TaskController,
+        chooser: Chooser,
+        strict_flush: bool,
+    ) -> None:
         self.strict_flush = strict_flush
         self.moves: list[Move] = []
         self.holds: Counter[Step] = Counter()
-        self.calm = True
-        self._stage = stage
-        self._turns = turns
+        self.failure_free = True
+        self._environment = environment
+        self._controller = controller
         self._chooser: Chooser | None = chooser
-        self._links: dict[tuple[Party, ...], _Link] = {}
+        self._links: dict[tuple[Endpoint, ...], _Link] = {}
         self._ordinals: dict[str, int] = {}
-        self._targets: dict[Move, _Link | Player] = {}
+        self._targets: dict[Move, _Link | ControlledTask] = {}
         self._fresh: list[Move] = []  # each in the default order
         self._held: list[Move] = []
-        self._benched: list[Move] = []  # until nothing else can move
+        self._deferred: list[Move] = []  # until nothing else can move
+        # The news of a lost device comes first by default, and is no chance for a fault. Saved
+        # schedules count on both. Like any step, it may be held.
+        self._loss: Move | None = None
         self._rounds = 0
         self._sent = 0
-        self._busy_device: Player | None = None
-        self._watched: tuple[Player, int] | None = None  # has the turn; the progress before it
+        self._busy_device: ControlledTask | None = None
+        # The task that has the turn, and the progress before it.
+        self._watched: tuple[ControlledTask, int] | None = None
         self._disturbed = False  # faults have had their chance before the next step
         self._thread_deadline = math.inf
         self._closing = False
         self._steps_left = 0
         self._threads = trio.to_thread.current_default_thread_limiter()
 
-    def send(self, sender: Party, receiver: Party, message: Message) -> None:
-        route: tuple[Party, ...] = (sender, receiver)
+    def send(self, sender: Endpoint, receiver: Endpoint, message: Message) -> None:
+        route: tuple[Endpoint, ...] = (sender, receiver)
         if type(sender) is QueueActor and not sender.in_order and isinstance(message, Run | Stop):
             route += (message.command.event,)  # these may legally overtake each other
         if (link := self._links.get(route)) is None:
             name = "".join([f"{party.kind[0]}{party.id or ''}" for party in route])
             link = self._links[route] = _Link(name, route)
         now = len(self.moves) - 1
-        link.letters.append((message, now))
-        if len(link.letters) == 1:
+        link.messages.append((message, now))
+        if len(link.messages) == 1:
             self._offer(link.name, link, (now, *link.last_move))
+            if _is_loss(message):
+                self._loss = self._fresh.pop()
+                self._fresh.insert(0, self._loss)
         self._sent += 1
         if self._chooser and (type(message) is Stop or (type(message) is End and message.error)):
-            self.calm = False
+            self.failure_free = False
             if sender.kind == "device":  # it may be halting, which looks at every event
                 self.moves[now].touches = None
-        self._closing |= type(message) is Halt
-        self._stage.history.sent(sender, receiver, message)
+        self._closing |= type(message) is Halt and not _is_loss(message)
+        self._environment.history.sent(sender, receiver, message)
 
     def now(self) -> int:
-        return round(self._stage.clock.now * 1e9)
+        return round(self._environment.clock.now * 1e9)
 
     async def offload(self, function: Callable[[], T]) -> T:
         return function()
 
     async def advance(self, job: Job, first: bool) -> bool:
-        self._busy_device = self._turns.current
+        self._busy_device = self._controller.current
         await trio.lowlevel.cancel_shielded_checkpoint()
-        return await self._stage.run_job(job, first)
+        return await self._environment.run_job(job, first)
 
     def stop_choosing(self) -> None:
         """From now on take the default order, and record nothing."""
@@ -107,86 +121,86 @@ class Gate(Scheduler):
         self._steps_left = most_steps
         self._thread_deadline = math.inf
         while True:
-            await self._turns.play(self._next_turn)
+            await self._controller.run_turns(self._next_turn)
             if self._steps_left <= 0:
                 return False
             if self._threads.borrowed_tokens:
                 await self._wait_for_thread()
             elif _time_to_timer() <= 0:
                 await trio.lowlevel.cancel_shielded_checkpoint()
-            elif self._targets or self._turns.woken:
+            elif self._targets or self._controller.woken:
                 continue  # trio has just done its part
             else:
-                if self._stage.playing:  # a task of the scenario may be waiting for just this
+                if self._environment.scenario_running:  # it may be waiting for just this
                     await trio.testing.wait_all_tasks_blocked()
-                if self._targets or self._turns.woken:
+                if self._targets or self._controller.woken:
                     continue
                 if (timer := _time_to_timer()) == math.inf:
                     return True
                 self._offer("clock", None, None)
                 self._choose()
-                self._stage.pass_time(timer)
+                self._environment.pass_time(timer)
 
-    def _next_turn(self) -> Player | None:
+    def _next_turn(self) -> ControlledTask | None:
         """Take steps until one needs a task to run, or until trio has something to do first."""
         if self._watched:
             watched, before = self._watched
             if self._chooser and self._threads.borrowed_tokens:
                 # A thread belongs to the step that started it, so its timing decides nothing.
-                if watched not in self._turns.woken:
+                if watched not in self._controller.woken:
                     return None
-                self._turns.woken.remove(watched)
+                self._controller.woken.remove(watched)
                 return watched
             self._note_progress(watched, before)
         while self._steps_left > 0 and (timer := _time_to_timer()) > 0:
-            if self._turns.woken and (actor := self._offer_woken()):
+            if self._controller.woken and (actor := self._offer_woken()):
                 return actor  # still in the step that woke it
-            if self._chooser and not self._disturbed:
+            if self._chooser and not self._disturbed and self._fresh[:1] != [self._loss]:
                 self._disturbed = True
-                if self._stage.disturb(timer):
+                if self._environment.disturb(timer):
                     continue
             if self._fresh or self._held:
-                if player := self._take(self._choose()):
-                    if not player.is_actor:
-                        self._watched = player, self._progress()
-                        self._stage.history.waits.pop(player, None)
-                    return player
-            elif self._benched:
+                if task := self._take(self._choose()):
+                    if not task.is_actor:
+                        self._watched = task, self._progress()
+                        self._environment.history.waits.pop(task, None)
+                    return task
+            elif self._deferred:
                 self._end_round(timer)
             else:
                 break
         return None
 
     def _offer(
-        self, name: str, target: _Link | Player | None, causes: tuple[int, ...] | None
+        self, name: str, target: _Link | ControlledTask | None, causes: tuple[int, ...] | None
     ) -> None:
         ordinal = self._ordinals[name] = self._ordinals.get(name, 0) + 1
         move = Move(Step(name, ordinal), causes)
         if target:
             self._targets[move] = target
         if type(target) is _Link:
-            move.relays = target.route[1].kind == "queue" or _awaits_end(target.letters[0][0])
-        sits_out = type(target) is Player and self._sits_out(target)
-        (self._benched if sits_out else self._fresh).append(move)
+            move.relays = target.route[1].kind == "queue" or _awaits_end(target.messages[0][0])
+        deferred = type(target) is ControlledTask and self._must_defer(target)
+        (self._deferred if deferred else self._fresh).append(move)
 
-    def _sits_out(self, player: Player) -> bool:
+    def _must_defer(self, task: ControlledTask) -> bool:
         """A spinning task would starve the rest, and closing would strand the held messages."""
-        return player.idle_turns >= _IDLE_TURNS or (self._closing and player.is_helper)
+        return task.idle_turns >= _IDLE_TURNS or (self._closing and task.is_helper)
 
-    def _offer_woken(self) -> Player | None:
+    def _offer_woken(self) -> ControlledTask | None:
         """Offer the turns of woken tasks, but return an actor, whose turn is no choice."""
-        woken = self._turns.woken
+        woken = self._controller.woken
         woken.sort(key=_AGE, reverse=True)  # trio wakes several in no fixed order
         causes = (len(self.moves) - 1,) if self.moves else ()
         while woken:
-            player = woken.pop()
-            if player is self._busy_device:
+            task = woken.pop()
+            if task is self._busy_device:
                 self._busy_device = None
-                self._offer("d", player, causes)
-            elif player.is_actor:
-                return player
+                self._offer("d", task, causes)
+            elif task.is_actor:
+                return task
             else:
-                self._offer(player.name, player, causes)
+                self._offer(task.name, task, causes)
         return None
 
     def _choose(self) -> Move:
@@ -205,38 +219,38 @@ class Gate(Scheduler):
         self.moves.append(moves[index])
         return (fresh or held).pop(0)
 
-    def _take(self, move: Move) -> Player | None:
+    def _take(self, move: Move) -> ControlledTask | None:
         target = self._targets.pop(move)
-        if isinstance(target, Player):
+        if isinstance(target, ControlledTask):
             move.touches = ("device",) if target.is_actor else None
             return target
-        receiver, (message, _) = target.route[1], target.letters.popleft()
+        receiver, (message, _) = target.route[1], target.messages.popleft()
         target.last_move = (len(self.moves) - 1,)
-        if target.letters:
-            self._offer(target.name, target, (target.letters[0][1], *target.last_move))
+        if target.messages:
+            self._offer(target.name, target, (target.messages[0][1], *target.last_move))
         elif not isinstance(receiver, Actor):
             del self._links[target.route]  # a callback keeps the user's objects alive
         move.touches = _touched(receiver, message)
         receiver.deliver(message)
-        return self._turns.woken.pop() if self._turns.woken else None
+        return self._controller.woken.pop() if self._controller.woken else None
 
     def _progress(self) -> int:
-        return self._sent + self._stage.history.objects_made
+        return self._sent + self._environment.history.objects_made
 
-    def _note_progress(self, player: Player, before: int) -> None:
+    def _note_progress(self, task: ControlledTask, before: int) -> None:
         self._watched, self._thread_deadline = None, math.inf
         if self._progress() == before:
-            player.idle_turns += 1
+            task.idle_turns += 1
         else:
-            player.idle_turns = self._rounds = 0
+            task.idle_turns = self._rounds = 0
 
     def _end_round(self, timer: float) -> None:
-        for player in self._turns.players.values():
-            player.idle_turns = 0
-        self._fresh, self._benched = self._benched, []
+        for task in self._controller.tasks.values():
+            task.idle_turns = 0
+        self._fresh, self._deferred = self._deferred, []
         self._rounds += 1
         if timer < math.inf:
-            self._stage.clock.now += min(self._rounds * _SPIN_SECONDS, timer)
+            self._environment.clock.now += min(self._rounds * _SPIN_SECONDS, timer)
 
     async def _wait_for_thread(self) -> None:
         self._thread_deadline = min(self._thread_deadline, time.monotonic() + _THREAD_SECONDS)
@@ -254,11 +268,15 @@ def _time_to_timer() -> float:
     return 0 if statistics.run_sync_soon_queue_size else statistics.seconds_to_next_deadline
 
 
+def _is_loss(message: Message) -> bool:
+    return type(message) is Halt and isinstance(message.error, DeviceLostError)
+
+
 def _awaits_end(message: Message) -> bool:
     return type(message) is Subscribe and message.status == Status.COMPLETE
 
 
-def _touched(receiver: Party, message: Message) -> tuple[object, ...] | None:
+def _touched(receiver: Endpoint, message: Message) -> tuple[object, ...] | None:
     """An actor's state is its own. An event's end, known by its id, is seen by queues too."""
     if not isinstance(receiver, Actor) or type(message) is Halt:
         return None

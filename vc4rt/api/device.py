@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import pluggy
+
 from vc4rt import log, queries
-from vc4rt.errors import Error, ErrorCode
+from vc4rt.api.unsupported import refusal
+from vc4rt.constants import DeviceType
+from vc4rt.core.session import DeviceDescription
+from vc4rt.errors import Error, ErrorCode, backend_call
+from vc4rt.plugins.sensors import read_temperature
 from vc4rt.profiles import Profile
-from vc4rt.unsupported import refusal
 
 if TYPE_CHECKING:
-    from vc4rt.platform import Platform
+    from vc4rt.api.platform import Platform
 
 RUNTIME_EXTENSIONS = (
     "cl_khr_icd",
@@ -41,11 +46,13 @@ class Device:
 
     create_sub_devices = refusal("clCreateSubDevices")
 
-    def __init__(self, platform: Platform, profile: Profile) -> None:
+    def __init__(
+        self, platform: Platform, profile: Profile, make_hooks: Callable[[], pluggy.HookRelay]
+    ) -> None:
         self.platform = platform
-        self._profile = profile
-        self._hook = platform._manager().hook
-        described: Mapping[str, Any] = self._hook.vc4rt_describe_device(profile=profile) or {}
+        self._hook = make_hooks()
+        with backend_call("describing the device", ErrorCode.DEVICE_NOT_AVAILABLE):
+            described: Mapping[str, Any] = self._hook.vc4rt_describe_device(profile=profile) or {}
         offered = (*str(described.get("EXTENSIONS", "")).split(), *RUNTIME_EXTENSIONS)
         self.extensions = tuple(dict.fromkeys(offered))
         self._answers: dict[str, Any] = {
@@ -56,6 +63,10 @@ class Device:
             "PARENT_DEVICE": None,
             "REFERENCE_COUNT": 1,
         }
+        self._description = DeviceDescription(profile, self._answers, make_hooks)
+        # Clients compare the type with ==, and take any other value for a CPU.
+        if kind := int(self._answers["TYPE"]) & ~int(DeviceType.DEFAULT):
+            self._answers["TYPE"] = type(self._answers["TYPE"])(kind)
         for name, extension in PROGRAM_FORMS.items():
             if extension not in self.extensions:
                 self._answers.pop(name, None)
@@ -77,8 +88,7 @@ class Device:
     @property
     def temperature(self) -> float | None:
         """In degrees Celsius, or None if no plugin can tell."""
-        reading: float | None = self._hook.vc4rt_temperature()
-        return reading
+        return read_temperature(self._hook)
 
     def get_info(self, query: str | int) -> Any:
         """Answer a query, given by its number or by its name without ``CL_DEVICE_``."""
@@ -87,7 +97,9 @@ class Device:
             return self._answers[name]
         if name == "CORE_TEMPERATURE_ALTERA":
             return int(self.temperature or 0)
-        if (answer := self._hook.vc4rt_query(name=name)) is None:
+        with backend_call(f"the query {name}"):
+            answer = self._hook.vc4rt_query(name=name)
+        if answer is None:
             raise Error(ErrorCode.INVALID_VALUE, f"the device has no answer to the query {name!r}")
         return answer
 
@@ -107,3 +119,7 @@ class Device:
 
     def release(self) -> None:
         """Does nothing, as for any root device."""
+
+
+def description_of(device: Device) -> DeviceDescription:
+    return device._description  # noqa: SLF001

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -11,32 +9,43 @@ from typing import Any, Literal
 
 import trio
 
-from vc4rt import checks, log, queries
+from vc4rt import log, queries
 from vc4rt.actors.governor import Governor
 from vc4rt.actors.scheduler import Scheduler
-from vc4rt.actors.system import System, open_shielded_nursery
-from vc4rt.allocation import create_buffer
-from vc4rt.buffer import Buffer
-from vc4rt.checks import HostData
+from vc4rt.api.buffer import Buffer, allocate
+from vc4rt.api.callbacks import takes_callback
+from vc4rt.api.device import Device, description_of
+from vc4rt.api.platform import Platform
+from vc4rt.api.program import (
+    BuildCallback,
+    Headers,
+    Program,
+    Source,
+    checked_request,
+    program_bytes,
+)
+from vc4rt.api.queue import Queue
+from vc4rt.api.resource import Resource, checked, state_of
+from vc4rt.api.statistics import Statistics
+from vc4rt.api.unsupported import refusal
+from vc4rt.api.user_event import UserEvent
 from vc4rt.constants import BuildStatus, MemFlags, QueueProperties
-from vc4rt.device import Device
-from vc4rt.errors import CommandCancelledError, Error, ErrorCode
-from vc4rt.platform import Platform
+from vc4rt.core import checks
+from vc4rt.core.checks import HostData
+from vc4rt.core.context import ContextState, open_state
+from vc4rt.core.event import UserEventState
+from vc4rt.core.program import ProgramState
+from vc4rt.core.queue import QueueState
+from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import ProgramInput
 from vc4rt.plugins.observations import LiveObject
-from vc4rt.program import BuildCallback, Headers, Program, Source, program_bytes
-from vc4rt.queue import Queue
-from vc4rt.resource import Resource
-from vc4rt.session import Session
+from vc4rt.plugins.sensors import read_temperature
 from vc4rt.signature import BinaryType
-from vc4rt.statistics import Statistics
-from vc4rt.termination import sigterm_deferred
-from vc4rt.unsupported import refusal
-from vc4rt.user_event import UserEvent
 
 _LINKABLE = (BinaryType.COMPILED_OBJECT, BinaryType.LIBRARY)
 
 
+@takes_callback("on_error")
 @asynccontextmanager
 async def open_context(
     backend: str | object | None = None,
@@ -72,34 +81,17 @@ async def open_context(
     found = device or await scheduler.offload(
         lambda: Platform(backend, plugins=plugins, profile=profile).device
     )
-    hook = found.platform._manager().hook
-    async with sigterm_deferred():
-        opened = await scheduler.offload(lambda: hook.vc4rt_open_device(profile=found._profile))
-        pid = os.getpid()
-        try:
-            async with open_shielded_nursery() as nursery:
-                system = System(nursery, scheduler, hook, governor)
-                context = Context(Session(system, found, opened, on_error), found, kernel_timeout)
-                system.notify(hook.vc4rt_context_opened)
-                log.info("context_opened", context=system.id, device=found.name)
-                try:
-                    yield context
-                finally:
-                    with trio.CancelScope(shield=True):
-                        await context._close()
-        finally:
-            if os.getpid() == pid:  # after a fork, the device is still the parent's
-                with trio.CancelScope(shield=True):
-                    await scheduler.offload(opened.close)
-    if system.fault:
-        raise system.fault
+    async with open_state(description_of(found), scheduler, governor, on_error) as state:
+        context, system = Context(state, found, kernel_timeout), state.session.system
+        system.notify(system.hook.vc4rt_context_opened)
+        log.info("context_opened", context=system.id, device=found.name)
+        yield context
 
 
 class Context(Resource):
     """An open device, which makes queues, buffers, programs and user events."""
 
-    _c_type = "cl_context"
-    _invalid = ErrorCode.INVALID_CONTEXT
+    _state: ContextState
     _queries = queries.CONTEXT
     _properties: tuple[int, ...] = ()
     _device_count = 1
@@ -108,14 +100,12 @@ class Context(Resource):
     create_sampler = refusal("clCreateSampler")
     create_program_with_built_in_kernels = refusal("clCreateProgramWithBuiltInKernels")
 
-    def __init__(self, session: Session, device: Device, kernel_timeout: float | None) -> None:
+    def __init__(self, state: ContextState, device: Device, kernel_timeout: float | None) -> None:
         self.device = device
         self.platform = device.platform
         self.kernel_timeout = kernel_timeout
         self._devices = (device,)
-        self._running_builds: set[threading.Event] = set()  # setting one cancels that build
-        self._build_slots = trio.Semaphore(max(2, os.cpu_count() or 1))
-        super().__init__(session, None)
+        super().__init__(state)
 
     def create_queue(
         self,
@@ -126,14 +116,18 @@ class Context(Resource):
         max_pending: int = 1_000_000,
     ) -> Queue:
         """Beyond ``max_pending`` commands, awaitable calls wait and the others are refused."""
-        self._check_usable()
+        self._state.check_usable()
         properties = checks.flags(QueueProperties, properties, "properties")
         if profiling:
             properties |= QueueProperties.PROFILING
         if out_of_order:
             properties |= QueueProperties.OUT_OF_ORDER
-        return Queue(self, properties, checks.integer(max_pending, "max_pending", 1))
+        max_pending = checks.integer(max_pending, "max_pending", 1)
+        reorders = QueueProperties.OUT_OF_ORDER in properties
+        in_order = not (reorders and self._state.session.profile.out_of_order)
+        return Queue(self, properties, QueueState(self._state, in_order, max_pending))
 
+    @trio.lowlevel.enable_ki_protection
     async def create_buffer(
         self,
         data: HostData | int,
@@ -147,13 +141,13 @@ class Context(Resource):
         ``dtype`` says how reads and maps show its bytes, and converts nothing. If device memory is
         short, wait up to ``timeout`` seconds for other buffers to go.
         """
-        self._check_usable()
-        return await create_buffer(self, data, flags, dtype, timeout)
+        self._state.check_usable()
+        return Buffer(self, await allocate(self._state, data, flags, dtype, timeout))
 
     def create_user_event(self) -> UserEvent:
         """Make an event that you complete or fail yourself."""
-        self._check_usable()
-        return UserEvent(self)
+        self._state.check_usable()
+        return UserEvent(self, UserEventState(self._state))
 
     async def build(
         self,
@@ -190,6 +184,7 @@ class Context(Resource):
             await program.compile(options, headers=headers)
         return program
 
+    @takes_callback("callback")
     async def link(
         self,
         programs: Iterable[Program],
@@ -198,111 +193,93 @@ class Context(Resource):
         callback: BuildCallback | None = None,
     ) -> Program:
         """Link objects and libraries into an executable or, with ``-create-library``, a library."""
-        self._check_usable()
+        self._state.check_usable()
         programs = checks.entries(programs, "programs")
-        parts = [Program._checked(p, "an entry of programs", self._session) for p in programs]
-        if not parts:
+        session = self._state.session
+        for part in programs:
+            checked(part, ProgramState, "an entry of programs", session)
+        if not programs:
             raise Error(ErrorCode.INVALID_VALUE, "programs is empty")
-        for part in parts:
+        for part in programs:
             if part.binary_type not in _LINKABLE or part.build_status == BuildStatus.IN_PROGRESS:
                 message = f"{part} is neither a compiled object nor a library"
                 raise Error(ErrorCode.INVALID_OPERATION, message)
-        inputs = [ProgramInput("binary", part.binary) for part in parts]
-        program = Program(self, None, BinaryType.NONE)
-        with _released_on_failure(program):
-            await program._step("link", inputs, options, None, callback)
+        inputs = [ProgramInput("binary", part.binary) for part in programs]
+        request = checked_request(session, "link", inputs, options, None, callback)
+        state = ProgramState(self._state, None, BinaryType.NONE)
+        with _released_on_failure(program := Program(self, state)):
+            await state.build(request, callback)
         return program
 
     def create_program(self, source: Source, *, name: str = "program.cl") -> Program:
         """Make a program that has yet to be built or compiled."""
-        self._check_usable()
+        self._state.check_usable()
         given = ProgramInput("source", program_bytes(source, "source"), str(name))
-        return Program(self, given, BinaryType.NONE)
+        return self._program(given)
 
     async def create_program_with_il(self, il: Source) -> Program:
         """Make a program of SPIR-V or LLVM IR that has yet to be built."""
         given, _ = await self._identify("il", il)
-        return Program(self, given, BinaryType.NONE)
+        return self._program(given)
 
     async def create_program_with_binary(self, binary: bytes) -> Program:
         """Make a program that has yet to be built or linked. `load` also builds it."""
-        return Program(self, *await self._identify("binary", binary))
+        return self._program(*await self._identify("binary", binary))
 
     def supported_image_formats(self) -> tuple[()]:
         return ()
 
     def statistics(self) -> Statistics:
         """Return a snapshot, also after the close."""
-        session, system = self._session, self._session.system
+        state, session, system = self._state, self._state.session, self._state.session.system
         if session.thread is not None:
             session.check()
-        objects = session.live()
+        objects = state.registry.live()
         return Statistics(
-            queue_depths={q.id: q.pending for q in objects if isinstance(q, Queue)},
-            memory_used=session.memory_used,
+            queue_depths={q.id: q.pending for q in objects if isinstance(q, QueueState)},
+            memory_used=state.allocator.used,
             memory_total=session.limits["GLOBAL_MEM_SIZE"],
-            live_objects=Counter(resource._c_type for resource in objects),
-            commands_completed=session.completed,
-            commands_failed=session.failed,
-            busy_seconds=system.device.busy / 1e9,
-            utilisation=system.device.busy / max(system.now() - session.opened_at, 1),
-            temperature=system.temperature(),
-            throttled=system.device.throttled,
+            live_objects=Counter(each.c_type for each in objects),
+            commands_completed=state.commands_completed,
+            commands_failed=state.commands_failed,
+            busy_seconds=session.device.busy / 1e9,
+            utilisation=session.device.busy / max(system.now() - state.opened_at, 1),
+            temperature=read_temperature(session.hook),
+            throttled=session.device.throttled,
             device_lost=system.lost is not None,
         )
 
     def live_objects(self) -> list[LiveObject]:
         """List the objects that exist. Needs the add-on ``live_objects``."""
-        self._session.check()
-        self._session.reap()
-        if (found := self._session.hook.vc4rt_live_objects()) is None:
+        session = self._state.session
+        session.check()
+        self._state.registry.sweep()
+        if (found := session.hook.vc4rt_live_objects()) is None:
             message = "objects are not tracked; open the context with plugins=['live_objects']"
             raise Error(ErrorCode.INVALID_OPERATION, message)
-        return [live for live in found if live.handle._session is self._session]
+        return [live for live in found if state_of(live.handle).session is session]
 
     async def wait_released(self) -> None:
         """Wait until its count is zero and all its objects are gone, when OpenCL deletes it."""
-        await trio.lowlevel.checkpoint()
-        while not self._deleted:
-            await self._session.deletions.park()
+        await self._state.wait_deleted()
 
-    def _check_usable(self) -> None:
-        self._check()
-        self._session.check_device()
+    def _program(self, given: ProgramInput, binary_type: BinaryType = BinaryType.NONE) -> Program:
+        return Program(self, ProgramState(self._state, given, binary_type))
 
     async def _identify(
         self, form: Literal["il", "binary"], data: Source
     ) -> tuple[ProgramInput, BinaryType]:
-        self._check_usable()
+        self._state.check_usable()
         given = ProgramInput(form, program_bytes(data, form))
         if not given.data:
             raise Error(ErrorCode.INVALID_VALUE, f"{form} is empty")
-        session = self._session
-        binary_type = await session.system.offload(
-            lambda: session.hook.vc4rt_identify(device=session.opened, program=given)
+        session = self._state.session
+        binary_type = await session.call_backend(
+            f"reading the {form}",
+            lambda: session.hook.vc4rt_identify(device=session.opened, program=given),
         )
-        self._check()
+        self._state.check()
         return given, binary_type or BinaryType.NONE
-
-    def _destroy(self) -> None:
-        self._session.deletions.unpark_all()
-
-    async def _close(self) -> None:
-        session = self._session
-        session.reap()
-        session.thread = None
-        for cancelled in self._running_builds:
-            cancelled.set()
-        message = "the context was closed before the event ended"
-        await session.system.halt(CommandCancelledError(ErrorCode.INVALID_CONTEXT, message))
-        if session.forked:
-            return
-        for resource in reversed(session.live()):
-            resource._abandon("closed")
-        for resource in reversed(session.live()):  # held by a task that has yet to hear of this
-            resource._delete()
-        session.reap()
-        log.info("context_closed", context=session.system.id)
 
 
 @contextmanager
@@ -310,5 +287,5 @@ def _released_on_failure(resource: Resource) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        resource._abandon("released")
+        state_of(resource).abandon()
         raise

@@ -1,0 +1,1 @@
+"""The public objects, which `vc4rt` exports. They check arguments and call the core."""
