@@ -71,6 +71,10 @@ class Transfer(NamedTuple):
     items: int = 1  # for each lane, packed into the values
     operation: str = ""  # of an atomic
 
+    def __str__(self) -> str:
+        fields = self._asdict().items()
+        return ", ".join(f"{k}={v}" for k, v in fields if v != self._field_defaults[k])
+
 
 Attribute = Transfer | UniformKey | int | None
 
@@ -135,6 +139,7 @@ class Batches:
     """Runs its body once for each 16 of a group's work-items, changing over at every barrier."""
 
     body: list[Node] = field(default_factory=list)
+    several: bool = False  # for certain; otherwise a group may turn out to be one batch
 
 
 Node = Value | Loop | Guard | Batches
@@ -209,7 +214,7 @@ def dump(body: list[Node]) -> str:
     def lines(nodes: list[Node], indent: str) -> Iterator[str]:
         for node in nodes:
             if isinstance(node, Value):
-                attr = f" {tuple(node.attr)}" if isinstance(node.attr, Transfer) else ""
+                attr = f"({node.attr})" if isinstance(node.attr, Transfer) else ""
                 yield f"{indent}{name(node)} = {node.op}{attr} {', '.join(map(name, node.args))}"
                 continue
             if isinstance(node, Batches):

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from vc4rt.compiler.backend.codegen import opcodes
+from vc4rt.compiler.backend.codegen.barriers import mark_saves
 from vc4rt.compiler.backend.codegen.liveness import blocks_of
 from vc4rt.compiler.backend.codegen.machine import (
     FILE_SIZE,
@@ -35,6 +36,7 @@ _DEEPEST = 7  # loops nested deeper than this count no more
 _LONG_LIVED_CLASH = 8  # two operands in one file cost this much more if no accumulator will help
 # The cost of rematerialising a value, where that of a spill is 1.
 _REMATERIALISATION = {opcodes.LDI: 0.05, opcodes.UNIFORM: 0.2}
+_BARRIER_SAVE = 0.25  # the cost, likewise, of one more row in a barrier's two transfers
 _FEW_OPERANDS = 3
 _FORGET_RELOADS = (opcodes.LABEL, opcodes.CALL, opcodes.BARRIER, opcodes.ENTER_BATCHES)
 
@@ -43,19 +45,25 @@ _FORGET_RELOADS = (opcodes.LABEL, opcodes.CALL, opcodes.BARRIER, opcodes.ENTER_B
 class Allocation:
     ops: list[Op]  # on `PHYSICAL` registers and numbered slots
     slots: int
+    saves: int  # the most registers that one barrier saves
 
 
-def allocate(ops: list[Op], available: Sequence[int]) -> Allocation:
+def allocate(ops: list[Op], available: Sequence[int], always_saves: bool = False) -> Allocation:
+    """With ``always_saves``, every barrier is known to change batches, and its cost counts."""
     ops = _coalesce(ops)
     while True:
+        mark_saves(ops)
         spans = _live_spans(ops)
-        scan = _Scan(ops, spans, available)
+        scan = _Scan(ops, spans, available, _BARRIER_SAVE * always_saves)
         if not scan.spilled:
             break
         ops = _spill(ops, scan.spilled)
     slots = _number_slots(spans)
     ops = _renamed(ops, {reg: PHYSICAL[physical] for reg, physical in scan.assigned.items()})
-    return Allocation(ops, slots)
+    for op in ops:
+        if op.saved:
+            op.saved = tuple(PHYSICAL[n] for n in sorted({scan.assigned[reg] for reg in op.saved}))
+    return Allocation(ops, slots, max(len(op.saved) for op in ops))
 
 
 def frequency(op: Op) -> int:
@@ -151,7 +159,11 @@ class _Scan:
     """One attempt to give every value a physical register. Those with none are ``spilled``."""
 
     def __init__(
-        self, ops: list[Op], spans: dict[Reg, list[Span]], available: Sequence[int]
+        self,
+        ops: list[Op],
+        spans: dict[Reg, list[Span]],
+        available: Sequence[int],
+        save_cost: float,
     ) -> None:
         self.assigned: dict[Reg, int] = {}
         self.spilled: set[Reg] = set()
@@ -161,6 +173,7 @@ class _Scan:
         self._spill_weight: dict[Reg, float] = defaultdict(float)
         self._partners: dict[Reg, list[Reg]] = defaultdict(list)  # in copies
         calls: list[Span] = []
+        saves: Counter[Reg] = Counter()
         for index, op in enumerate(ops):
             for reg in (op.dst, *op.srcs):
                 if isinstance(reg, Reg):
@@ -168,6 +181,8 @@ class _Scan:
             if op.is_copy and isinstance(op.dst, Reg) and isinstance(op.srcs[0], Reg):
                 self._partners[op.dst].append(op.srcs[0])
                 self._partners[op.srcs[0]].append(op.dst)
+            for reg in op.saved:
+                saves[reg] += frequency(op)
             if op.opcode is opcodes.CALL:
                 calls.append((2 * index + 1, 2 * index + 2))
                 result = op.dst.physical if isinstance(op.dst, Reg) else None
@@ -176,7 +191,8 @@ class _Scan:
         for reg, its in spans.items():
             saving = _REMATERIALISATION[reg.rematerialise.opcode] if reg.rematerialise else 1
             length = sum(end - start for start, end in its)
-            self._spill_weight[reg] *= math.inf if reg.pinned else saving / length
+            cost = saving * self._spill_weight[reg] - save_cost * saves[reg]
+            self._spill_weight[reg] = math.inf if reg.pinned else cost / length
             if reg.physical is not None:
                 self._give(reg, reg.physical)
 

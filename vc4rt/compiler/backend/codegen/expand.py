@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from vc4rt.compiler.backend.codegen import opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import Allocation
+from vc4rt.compiler.backend.codegen.barriers import written_by_batches
 from vc4rt.compiler.backend.codegen.emitter import Emitter
-from vc4rt.compiler.backend.codegen.liveness import blocks_of, step_back
 from vc4rt.compiler.backend.codegen.machine import (
     BATCH,
     BATCH_FRAME,
@@ -19,7 +19,6 @@ from vc4rt.compiler.backend.codegen.machine import (
     LANE,
     LAST_BATCH,
     LINK,
-    PHYSICAL,
     R5,
     RESUME,
     STREAM,
@@ -54,13 +53,11 @@ class _Expander:
         self._e = e = Emitter()
         e.origin = ops[0].origin
         self._hand_over = Label()
-        self._saved, self._batch_slots = _batch_state(ops)
+        self._batch_slots = written_by_batches(ops)
         # A frame holds private variables, then spill slots, then registers saved at a barrier.
         self._slots_at = private_bytes * LANES
         self._saved_at = self._slots_at + allocation.slots * ROW_BYTES
-        self._frame_bytes = (
-            self._saved_at + max(map(len, self._saved.values()), default=0) * ROW_BYTES
-        )
+        self._frame_bytes = self._saved_at + allocation.saves * ROW_BYTES
 
         first = [(Uniform.FRAMES, 0, FRAME)] if self._frame_bytes else []
         first += [(Uniform.STREAM, 0, STREAM)] * any(op.opcode is opcodes.REREAD for op in ops)
@@ -94,9 +91,9 @@ class _Expander:
             case opcodes.BARRIER, _, _:
                 e.test("mov", LAST_BATCH)
                 with e.cold_block(BranchCond.ANY_ZC):
-                    vpm.save(e, self._saved[op], BATCH_FRAME, self._saved_at)
+                    vpm.save(e, op.saved, BATCH_FRAME, self._saved_at)
                     e.emit(opcodes.CALL, target=self._hand_over)
-                    vpm.restore(e, self._saved[op], BATCH_FRAME, self._saved_at)
+                    vpm.restore(e, op.saved, BATCH_FRAME, self._saved_at)
             case opcodes.ENTER_BATCHES, _, _:
                 self._go_to_first_batch()
                 e.test("sub", LAST_BATCH, LANE)
@@ -152,21 +149,3 @@ class _Expander:
 
 def _keys(ops: list[Op], opcode: opcodes.Opcode) -> list[UniformKey]:
     return [op.uniform for op in ops if op.opcode is opcode and op.uniform]
-
-
-def _batch_state(ops: list[Op]) -> tuple[dict[Op, list[Reg]], set[Reg]]:
-    """Return the registers to save at each barrier, and the slots that no two batches share."""
-    names = [op.opcode for op in ops]
-    if opcodes.ENTER_BATCHES not in names:
-        return {}, set()
-    # Whatever the batches share is live all through them, so none of them writes its register.
-    inside = ops[names.index(opcodes.ENTER_BATCHES) : names.index(opcodes.LEAVE_BATCHES)]
-    written = {op.dst for op in inside if isinstance(op.dst, Reg)}
-    saved = {}
-    for block in blocks_of(ops):
-        live = block.live_out.copy()
-        for op in reversed(block.ops):
-            if op.opcode is opcodes.BARRIER:
-                saved[op] = [reg for reg in PHYSICAL if reg in live and reg in written]
-            step_back(live, op)
-    return saved, {reg for reg in written if reg.in_frame}

@@ -39,9 +39,8 @@ def generate(selected: Selector, private_bytes: int, inspect: Inspector) -> Code
         reserved |= {BATCH, LAST_BATCH, BATCH_FRAME, RESUME}
     ops = _with_prologue_and_epilogue(selected)
     inspect.ops("select", ops)
-    allocation = allocate(
-        ops, [number for number, reg in enumerate(PHYSICAL) if reg not in reserved]
-    )
+    available = [number for number, reg in enumerate(PHYSICAL) if reg not in reserved]
+    allocation = allocate(ops, available, selected.always_saves)
     inspect.ops("registers", allocation.ops, allocated=True)
     expanded = expand(allocation, private_bytes)
     inspect.ops("allocate", expanded.ops, allocated=True, expanded=True)

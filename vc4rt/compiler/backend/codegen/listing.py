@@ -38,6 +38,7 @@ def dump(ops: Iterable[Op]) -> str:
             operands.append("{}[{}]".format(*op.uniform))
         elif op.opcode.field:
             operands.append(name(getattr(op, op.opcode.field)))
+        operands += map(name, op.saved)
         if op.rotation > ROTATE_BY_R5:
             operands.append(str(op.rotation - ROTATE_BY_R5))
         mnemonic = ".".join(words + ["rotate"] * bool(op.rotation)).lower()

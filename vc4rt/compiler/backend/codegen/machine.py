@@ -89,6 +89,7 @@ class Op:
     tmu: Port | None = None
     when: int = BranchCond.ALWAYS  # of a branch
     clobbers: frozenset[int] = frozenset()  # the physical registers that a call overwrites
+    saved: tuple[Reg, ...] = ()  # what a barrier keeps in the frame while other batches run
     origin: Origin = UNKNOWN
     depth: int = 0  # of the loops around it
 

@@ -49,6 +49,7 @@ class Selector:
         nodes = list(ir.walk(body))
         values = [node for node in nodes if isinstance(node, Value)]
         self.batched = any(isinstance(node, Batches) for node in nodes)
+        self.always_saves = any(isinstance(node, Batches) and node.several for node in nodes)
         self.local_in_vpm = not any(map(_needs_local_ram, values))
         self.e = Emitter()
         self.e.origin = Origin(cause=Cause.WORK_ITEM_LOOP)

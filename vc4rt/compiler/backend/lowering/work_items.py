@@ -51,7 +51,7 @@ class WorkItems:
                 elif self._items and self._items <= LANES:
                     self._fill_lanes(b.false, b.const(self._items))
                 else:
-                    stack.enter_context(b.inside(Batches()))
+                    stack.enter_context(b.inside(Batches(several=bool(self._items))))
                     count = b.const(self._items or b.uniform(Uniform.GROUP_ITEMS, nonzero_bits=511))
                     self._fill_lanes(b.leaf("batch", nonzero_bits=LANES - 1), count)
                 yield
