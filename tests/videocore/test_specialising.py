@@ -17,6 +17,7 @@ from vc4rt import compiler
 from vc4rt.compiler import driver
 from vc4rt.qpu import binary
 from vc4rt.qpu.shape import Role
+from vc4rt.testing import explore
 
 SOURCE = """kernel void k(global int *out, local int *tile, int n, int frame) {
     int i = get_global_id(0), mine = get_local_id(0);
@@ -166,6 +167,25 @@ async def test_the_shape_holds_what_is_worth_knowing(spy):
     assert not shape.covers(replace(shape, alignments=(4, 64, 1, 1, 2, 1)))
 
 
+async def test_waiting_stalls_no_other_queue_and_is_not_the_devices_time(spy):
+    spy.proceed.clear()
+    async with open_context(kernel_timeout=0.5) as ctx, trio.open_nursery() as nursery:
+        program, ended = await ctx.build(SOURCE), []
+
+        async def large():
+            ended.append(await reverse(ctx, program))
+
+        nursery.start_soon(large)
+        nursery.start_soon(large)
+        await spy.asked()
+        await reverse(ctx, program, 32, 16)
+        busy = ctx.statistics().busy_seconds
+        await trio.sleep(0.7)
+        assert not ended and ctx.statistics().busy_seconds == busy
+        spy.proceed.set()
+    assert len(ended) == 2 and len(spy.shapes) == 1
+
+
 async def test_a_cancelled_launch_stops_its_compilation_and_the_next_starts_anew(spy):
     spy.proceed.clear()
     async with open_context() as ctx:
@@ -181,8 +201,6 @@ async def test_a_cancelled_launch_stops_its_compilation_and_the_next_starts_anew
 
 
 def test_the_explorer_sees_one_history(monkeypatch):
-    from vc4rt.testing import explore
-
     monkeypatch.setenv("VC4RT_SPECIALISE", "always")
 
     async def scenario(ctx):

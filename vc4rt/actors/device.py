@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections import OrderedDict
+from functools import partial
 
 import trio
 
@@ -12,7 +13,7 @@ from vc4rt import log
 from vc4rt.actors.command import Command
 from vc4rt.actors.governor import Governor, is_too_hot
 from vc4rt.actors.mailbox import Actor, Message
-from vc4rt.actors.messages import Advance, End, Halt, Run, Stop
+from vc4rt.actors.messages import Advance, End, Halt, Resume, Run, Stop
 from vc4rt.actors.system import System
 from vc4rt.constants import Status
 from vc4rt.errors import DeadlineError, DeviceLostError, Error, ErrorCode, backend_error
@@ -37,6 +38,7 @@ class DeviceActor(Actor):
         self._next_reading = -math.inf
         self._ready: OrderedDict[int, OrderedDict[Command, None]] = OrderedDict()
         self._jobs: dict[Command, Job] = {}
+        self._deferred: set[Command] = set()  # their jobs wait for something off the device
         self._last_queue = 0
 
     @property
@@ -56,6 +58,8 @@ class DeviceActor(Actor):
         elif type(message) is Stop:
             if message.command in self._ready.get(message.command.queue, ()):
                 self._end(message.command, message.command.stop)
+        elif type(message) is Resume:
+            self._deferred.discard(message.command)
         elif type(message) is Halt:
             self._halt(message.error)
 
@@ -68,7 +72,7 @@ class DeviceActor(Actor):
                 if self._ready:
                     await trio.lowlevel.checkpoint()
             else:
-                with trio.move_on_at(self._next_reading):
+                with trio.move_on_at(self._next_reading if self._governor else math.inf):
                     await self.wait()
         except Exception as cause:
             self._crashed(cause)
@@ -80,7 +84,8 @@ class DeviceActor(Actor):
             self._ready.move_to_end(self._last_queue)
         for queue, ready in self._ready.items():
             command = next(iter(ready))
-            if not (command.is_launch and self._governor and self._too_hot(self._governor)):
+            held = command.is_launch and self._governor and self._too_hot(self._governor)
+            if not held and command not in self._deferred:
                 self._last_queue = queue
                 return command
         return None
@@ -105,9 +110,9 @@ class DeviceActor(Actor):
         try:
             if first := command.started_at is None:
                 command.started_at = began
-                system.send(self, command.event, _RUNNING)
-                assert command.work is not None
-                self._jobs[command] = command.work()
+                if command not in self._jobs and not self._start(command):
+                    command.started_at = None
+                    return
             ended = await system.scheduler.advance(self._jobs[command], first)
         except Exception as cause:
             error = backend_error(cause, str(command))
@@ -122,9 +127,22 @@ class DeviceActor(Actor):
             message = f"{command} was stopped at the kernel_timeout of {command.time_limit:g} s"
             self._end(command, DeadlineError(ErrorCode.OUT_OF_RESOURCES, message))
 
+    def _start(self, command: Command) -> bool:
+        """Make the job, and return whether it can run now. Waiting takes none of its time."""
+        self._system.send(self, command.event, _RUNNING)
+        assert command.work is not None
+        job = self._jobs[command] = command.work()
+        if (pending := getattr(job, "pending", None)) is None:
+            return True
+        resume = partial(self._system.send, self, self, Resume(command))
+        if deferred := self._system.scheduler.defer(pending, resume):
+            self._deferred.add(command)
+        return not deferred
+
     def _end(self, command: Command, error: Error | None) -> None:
         ready = self._ready[command.queue]
         del ready[command]
+        self._deferred.discard(command)
         if not ready:
             del self._ready[command.queue]
         if job := self._jobs.pop(command, None):

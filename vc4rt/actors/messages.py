@@ -33,6 +33,13 @@ class Stop(Message):
 
 
 @dataclass(slots=True)
+class Resume(Message):
+    """Device to itself: what the command's job was waiting for has happened."""
+
+    command: Command
+
+
+@dataclass(slots=True)
 class Drain(Message):
     """Host to queue: answer once the commands with ids below ``before`` have ended."""
 

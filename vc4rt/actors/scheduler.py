@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from time import perf_counter_ns
 from typing import TypeVar
 
@@ -42,6 +44,19 @@ class Scheduler:
             message = f"the system has no thread to spare: {cause}"
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, message) from cause
         return result.unwrap()
+
+    def defer(self, pending: Future[object], resume: Callable[[], None]) -> bool:
+        """Return False once ``pending`` is done, or else have the loop call ``resume`` then."""
+        if pending.done():
+            return False
+        token = trio.lowlevel.current_trio_token()
+
+        def wake(_: object) -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(resume)
+
+        pending.add_done_callback(wake)
+        return True
 
     async def advance(self, job: Job, first: bool) -> bool:
         """Run one slice, and return whether the job has ended. Need not be a checkpoint."""

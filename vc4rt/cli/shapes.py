@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from vc4rt import dtypes
+from vc4rt.api import dtypes
 from vc4rt.cli.arguments import sizes
 from vc4rt.cli.programs import choose_kernel, declaration
 from vc4rt.cli.terminal import CommandError

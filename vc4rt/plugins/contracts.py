@@ -154,7 +154,12 @@ class Counters:
 
 
 class Job(Protocol):
-    """A launch in progress. Making one is quick; all the work happens in `advance`."""
+    """A launch in progress. Making one is quick; all the work happens in `advance`.
+
+    A job that must first wait for something off the device, such as a compiler, may also have an
+    attribute ``pending``, a `concurrent.futures.Future`. The device then serves other queues until
+    that is done, and does not count the time.
+    """
 
     @property
     def quick(self) -> bool:

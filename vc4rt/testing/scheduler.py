@@ -6,6 +6,7 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TypeVar
@@ -106,6 +107,10 @@ class ControlledScheduler(Scheduler):
 
     async def offload(self, function: Callable[[], T]) -> T:
         return function()
+
+    def defer(self, pending: Future[object], resume: Callable[[], None]) -> bool:
+        wait([pending])  # within this step, so that real time decides nothing
+        return False
 
     async def advance(self, job: Job, first: bool) -> bool:
         self._busy_device = self._controller.current
