@@ -18,6 +18,7 @@ from vc4rt.compiler.backend.codegen.machine import (
     FILE_SIZE,
     LANE,
     PHYSICAL,
+    TMUS,
     A,
     B,
     Op,
@@ -145,6 +146,10 @@ def _choose_files(ops: list[Op], spans: dict[Reg, list[Span]]) -> dict[Reg, int]
     files: dict[Source, int] = {0: B, LANE: A}
     files |= {reg: reg.physical // FILE_SIZE for reg in spans if reg.physical is not None}
     order = sorted((reg for reg in spans if reg.physical is None), key=lambda reg: -at_stake[reg])
+    # Each is followed by those that it clashes with, so that two which share them end up together.
+    unplaced = set(order)
+    groups = ((reg, *(other for other, _ in clashes[reg])) for reg in order)
+    order = [*dict.fromkeys(r for g in groups for r in g if isinstance(r, Reg) and r in unplaced)]
     for _ in range(2):
         for index, reg in enumerate(order):
             costs = [0, 0]
@@ -173,6 +178,7 @@ class _Scan:
         self._spill_weight: dict[Reg, float] = defaultdict(float)
         self._partners: dict[Reg, list[Reg]] = defaultdict(list)  # in copies
         calls: list[Span] = []
+        addresses = {op.srcs[0] for op in ops if op.is_copy and op.dst in TMUS}
         saves: Counter[Reg] = Counter()
         for index, op in enumerate(ops):
             for reg in (op.dst, *op.srcs):
@@ -181,6 +187,11 @@ class _Scan:
             if op.is_copy and isinstance(op.dst, Reg) and isinstance(op.srcs[0], Reg):
                 self._partners[op.dst].append(op.srcs[0])
                 self._partners[op.srcs[0]].append(op.dst)
+            elif isinstance(op.dst, Reg) and op.dst in addresses:
+                # A stepped address stays in its register. In one that loaded data has used, it
+                # could not be made until that data had arrived.
+                steps = (src for src in op.srcs if isinstance(src, Reg) and src in addresses)
+                self._partners[op.dst] += steps
             for reg in op.saved:
                 saves[reg] += frequency(op)
             if op.opcode is opcodes.CALL:
