@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import llvmlite.binding as llvm
 
-from vc4rt.compiler.frontend import clang, program
-from vc4rt.compiler.job import Job, Language, Result
+from vc4rt.compiler.frontend import program
+from vc4rt.compiler.job import Job, Result
 from vc4rt.errors import BuildError
 from vc4rt.qpu.executable import Executable
 
@@ -14,15 +14,10 @@ def run(job: Job) -> Result:
     modules, log, included = [], "", set[str]()
     try:
         for given in job.inputs:
-            if given.language is Language.OPENCL_C:
-                compiled = clang.compile_program(
-                    given.data, given.name, job.options, job.headers, job.profile
-                )
-                log += compiled.log
-                included |= compiled.included
-                modules.append(program.load(compiled.bitcode))
-            else:
-                modules.append(program.read_foreign(given))
+            translated = program.read(given, job.options, job.headers, job.profile)
+            modules.append(translated.module)
+            log += translated.log
+            included |= translated.included
         return Result(_make(job, program.link(modules)), log, tuple(sorted(included)))
     except BuildError as error:
         error.log = log + error.log
@@ -33,7 +28,7 @@ def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
     if job.goal == "read":
         return b""
     if job.goal == "bitcode":
-        program.checked_listing(module, job.profile)
+        program.check(module.clone(), job.profile)
         return bytes(module.as_bitcode())
     ir = program.lower(module, job.profile, job.reduce_strength)
     from vc4rt.compiler.backend import compile_module  # only now, so that errors come sooner

@@ -17,7 +17,7 @@ __VC4_PURE int __vc4_ftoi(float x);
 __VC4_PURE unsigned __vc4_mul24(unsigned a, unsigned b);
 """
 HARDWARE = frozenset(re.findall(r"__vc4_\w+", DECLARATIONS))
-ANY_DIVISOR = "vc4.divisor."  # and a type: what a program divides by in place of zero
+ANY_VALUE = "vc4.any."  # and a type: a value that LLVM cannot know, and the back end may choose
 
 WORK_ITEM = frozenset(
     {

@@ -39,7 +39,7 @@ def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Exe
         constants = ConstantData(module)
         kernels = [_kernel(module, constants, kernel, profile, dump) for kernel in module.kernels]
     except llvm.UnsupportedError as error:
-        place = f"{file}:{error.line}" if error.line else file
+        place = error.location or file
         message = f"{place}: error: {error} is not supported on this device"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
     except RecursionError:

@@ -10,10 +10,9 @@ from vc4rt.profiles import DEFAULT, Profile
 
 def source_to_ir(source: str, options: str = "", profile: Profile = DEFAULT) -> str:
     """Return what the back end gets for this OpenCL C, to study it or to test a later stage."""
-    from vc4rt.compiler.frontend import clang, program
+    from vc4rt.compiler.frontend import program
     from vc4rt.compiler.frontend.options import parse_options
+    from vc4rt.compiler.job import Input, Language
 
-    compiled = clang.compile_program(
-        source.encode(), "program.cl", parse_options(options), {}, profile
-    )
-    return program.lower(program.load(compiled.bitcode), profile)
+    given = Input(Language.OPENCL_C, source.encode(), "program.cl")
+    return program.lower(program.read(given, parse_options(options), {}, profile).module, profile)

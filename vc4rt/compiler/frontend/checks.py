@@ -3,73 +3,87 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import NoReturn
 
 from vc4rt.compiler.diagnostics import ProgramError
-from vc4rt.compiler.llvm.listing import SYMBOL, Function, Listing, unquote
+from vc4rt.compiler.llvm.module import CASTS, Function, Instruction, Module
+from vc4rt.compiler.llvm.types import Type
 from vc4rt.compiler.primitives import source_name
 from vc4rt.profiles import Profile
 
 MAX_INSTRUCTIONS = 2_000_000  # in a kernel, after inlining and before optimisation
 
-_NAMES = re.compile(rf"[%@!](?:{SYMBOL})|^(?:{SYMBOL}):|;.*")
-_UNSUPPORTED = {
-    r"\b(?:double|fp128|x86_fp80)\b": "'double' is not supported by this device",
-    r"\b(?:f(?:add|sub|mul|div|rem|neg|cmp|ptrunc|pext|pto[su]i)|[su]itofp)\b.*\bhalf\b": (
-        "'half' arithmetic is not supported by this device; use vload_half and vstore_half"
-    ),
-    r'target\("spirv\.(?:Image|Sampler|SampledImage)': "images are not supported by this device",
-    r"\bcall .*\basm\b": "inline assembly is not supported",
-}
+_FLOAT_ARITHMETIC = {"fadd", "fsub", "fmul", "fdiv", "frem", "fneg", "fcmp"}
+_FLOAT_ARITHMETIC |= {cast for cast in CASTS if "fp" in cast}
+_IMAGE_TYPES = ('target("spirv.Image', 'target("spirv.Sample')
+_NO_HALF = "'half' arithmetic is not supported by this device; use vload_half and vstore_half"
 _NO_LONG = "64-bit integers ('long' and 'ulong') are not supported in the {} profile"
 
 
-def check_constructs(listing: Listing, profile: Profile) -> None:
-    rules = dict(_UNSUPPORTED)
-    if not profile.int64:
-        # Indices and the sizes that LLVM's own functions take are not the user's 64-bit integers.
-        rules[r"^(?!.*(?:alloca|getelementptr|element|call void)).*\bi64\b"] = _NO_LONG.format(
-            profile.name
-        )
-    for function in listing.functions.values():
-        for pattern, message in rules.items():
-            search = re.compile(pattern).search
-            lines = (*function.lines, function.header)
-            found = [line for line in lines if search(line) and search(_NAMES.sub("", line))]
-            if found:
-                _refuse(listing, function, next(filter(listing.position, found), ""), message)
-        for callee, line in function.calls:
-            if callee == "printf" and not profile.printf:
-                message = f"'printf' is not supported in the {profile.name} profile"
-                _refuse(listing, function, line, message)
-        _check_parameters(listing, function, profile)
+def check_constructs(module: Module, profile: Profile) -> None:
+    for function in module.definitions:
+        faults = [(made, why) for made in function.instructions() for why in _faults(made, profile)]
+        if faults:  # an alloca has no line, but what uses it has
+            made, why = next((fault for fault in faults if fault[0].location), faults[0])
+            refuse(function, made, why)
+        for why in _parameter_faults(function, profile):
+            refuse(function, None, why)
 
 
-def _check_parameters(listing: Listing, function: Function, profile: Profile) -> None:
-    node = re.search(r"!kernel_arg_base_type !(\d+)", function.header)
-    types = listing.metadata[node[1]] if node else ""
-    if re.search(r'"(?:image\dd\w*_t|sampler_t)"', types):
-        _refuse(listing, function, "", "images and samplers are not supported by this device")
-    if not profile.int64 and re.search(r'"u?long\d*\b', types):
-        _refuse(listing, function, "", _NO_LONG.format(profile.name))
+def _faults(made: Instruction, profile: Profile) -> Iterator[str]:
+    types = [made.type, *(operand.type for operand in made.operands)]
+    # Indices and the sizes that LLVM's own functions take are not the user's 64-bit integers.
+    is_index = "element" in made.opcode or made.opcode == "alloca"
+    is_size = made.detail.startswith("llvm.") and made.type.kind == "void"
+    for type_ in types:
+        scalar = type_.scalar
+        if scalar.bits > 32 or scalar.name:
+            yield from _type_faults(type_, profile, allow_long=is_index or is_size)
+        if scalar.bits == 16 and scalar.kind == "float" and made.opcode in _FLOAT_ARITHMETIC:
+            yield _NO_HALF
+    if made.detail == "printf" and not profile.printf:
+        yield f"'printf' is not supported in the {profile.name} profile"
 
 
-def check_defined(listing: Listing, missing: Container[str]) -> None:
-    if variable := re.search(rf"^@({SYMBOL}) = extern", listing.text, re.MULTILINE):
-        raise ProgramError(f"error: undefined variable '{unquote(variable[1])}'")
-    for function in listing.functions.values():
-        for callee, line in function.calls:
-            if callee in missing:
-                _refuse(listing, function, line, f"undefined function '{source_name(callee)}'")
+def _type_faults(type_: Type, profile: Profile, allow_long: bool = False) -> Iterator[str]:
+    scalar = type_.scalar
+    if scalar.kind == "float" and scalar.bits > 32:
+        yield f"'double{type_.count or ''}' is not supported by this device"
+    if scalar.kind == "int" and scalar.bits >= 64 and not (profile.int64 or allow_long):
+        yield _NO_LONG.format(profile.name)
+    if scalar.name.startswith(_IMAGE_TYPES):
+        yield "images are not supported by this device"
 
 
-def check_inlining(listing: Listing) -> None:
+def _parameter_faults(function: Function, profile: Profile) -> Iterator[str]:
+    for argument in function.arguments:
+        yield from _type_faults(argument.type, profile)
+    for name in map(str, function.metadata.get("kernel_arg_base_type", ())):
+        if re.fullmatch(r"image\dd\w*_t|sampler_t", name):
+            yield "images and samplers are not supported by this device"
+        if double := re.match(r"double\d*\b", name):
+            yield f"'{double[0]}' is not supported by this device"
+        if re.match(r"u?long\d*\b", name) and not profile.int64:
+            yield _NO_LONG.format(profile.name)
+
+
+def check_defined(module: Module, missing: Container[str]) -> None:
+    for name, variable in module.variables.items():
+        if variable.definition.startswith("extern"):
+            raise ProgramError(f"error: undefined variable '{name[1:]}'")
+    for function in module.definitions:
+        for made in function.instructions():
+            if made.symbol in missing:
+                refuse(function, made, f"undefined function '{made.detail}'")
+
+
+def check_inlining(module: Module) -> None:
     """A QPU has no call stack, so each kernel must have a bounded size once inlined."""
-    functions = listing.functions
+    functions = {function.name: function for function in module.definitions}
     graph = {
-        name: [callee for callee, _ in function.calls if callee in functions]
+        name: [made.symbol for made in function.instructions() if made.symbol in functions]
         for name, function in functions.items()
     }
     try:
@@ -77,24 +91,25 @@ def check_inlining(listing: Listing) -> None:
     except CycleError as error:
         cycle = error.args[1][::-1]
         caller = functions[cycle[0]]
+        call = next(made for made in caller.instructions() if made.symbol == cycle[1])
         chain = " -> ".join(map(_display_name, cycle))
-        message = f"recursion is not allowed in OpenCL C: {chain}"
-        _refuse(listing, caller, dict(caller.calls)[cycle[1]], message)
+        refuse(caller, call, f"recursion is not allowed in OpenCL C: {chain}")
     sizes: dict[str, int] = {}
     for name in callees_first:
-        sizes[name] = len(functions[name].lines) + sum(sizes[callee] for callee in graph[name])
+        own = sum(len(block.body) for block in functions[name].blocks.values())
+        sizes[name] = own + sum(sizes[callee] for callee in graph[name])
         if sizes[name] > MAX_INSTRUCTIONS:
             message = (
                 f"with its calls inlined, '{_display_name(name)}' passes the limit of "
                 f"{MAX_INSTRUCTIONS} instructions"
             )
-            _refuse(listing, functions[name], "", message)
+            refuse(functions[name], None, message)
 
 
 def _display_name(symbol: str) -> str:
     return source_name(symbol).removeprefix("__clang_ocl_kern_imp_")
 
 
-def _refuse(listing: Listing, function: Function, line: str, message: str) -> NoReturn:
-    position = listing.position(line) or listing.position(function.header)
-    raise ProgramError(f"{position or f'in {_display_name(function.name)}'}: error: {message}")
+def refuse(function: Function, made: Instruction | None, message: str) -> NoReturn:
+    location = (made and made.location) or function.location
+    raise ProgramError(f"{location or f'in {_display_name(function.name)}'}: error: {message}")

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
 from vc4rt.compiler import primitives
 from vc4rt.compiler.diagnostics import MalformedError, ProgramError
-from vc4rt.compiler.frontend import checks, clang
-from vc4rt.compiler.frontend.passes import optimise
+from vc4rt.compiler.frontend import checks, clang, passes
+from vc4rt.compiler.frontend.options import Options
+from vc4rt.compiler.frontend.passes import float_calls, vector_stores
 from vc4rt.compiler.job import Input, Language
-from vc4rt.compiler.llvm.listing import Listing
+from vc4rt.compiler.llvm.module import Module, UnsupportedError
+from vc4rt.compiler.llvm.parser import parse
+from vc4rt.compiler.llvm.printer import module_text
 from vc4rt.profiles import Profile
 
 # SPIR's layout, with 32 bits as the one native width.
@@ -21,20 +27,20 @@ DATA_LAYOUT = (
 )
 
 
-def lower(module: llvm.ModuleRef, profile: Profile, reduce_strength: bool = True) -> str:
-    """Check a whole program, link in the built-in functions that it calls, and optimise it."""
-    listing = checked_listing(module, profile)
-    _link_builtins(module)
-    checks.check_defined(listing, _undefined(module))
-    kernels = {name for name, function in listing.functions.items() if function.is_kernel}
-    return optimise(module, kernels, reduce_strength)
+@dataclass(frozen=True)
+class Translated:
+    module: llvm.ModuleRef
+    log: str = ""
+    included: frozenset[str] = frozenset()
 
 
-def checked_listing(module: llvm.ModuleRef, profile: Profile) -> Listing:
-    listing = Listing(str(module))
-    checks.check_constructs(listing, profile)
-    checks.check_inlining(listing)
-    return listing
+def read(
+    given: Input, options: Options, headers: Mapping[str, bytes], profile: Profile
+) -> Translated:
+    if given.language is not Language.OPENCL_C:
+        return _read_foreign(given)
+    compiled = clang.compile_program(given.data, given.name, options, headers, profile)
+    return Translated(_load(compiled.bitcode), compiled.log, frozenset(compiled.included))
 
 
 def link(modules: list[llvm.ModuleRef]) -> llvm.ModuleRef:
@@ -46,7 +52,49 @@ def link(modules: list[llvm.ModuleRef]) -> llvm.ModuleRef:
     return modules[0]
 
 
-def load(bitcode: bytes) -> llvm.ModuleRef:
+def check(module: llvm.ModuleRef, profile: Profile) -> Module:
+    """Cut a module down to what its kernels reach, check that, and return it parsed."""
+    with _as_build_errors():
+        outline = parse(str(module), bodies=False)
+        passes.keep_only(module, {name for name, f in outline.functions.items() if f.is_kernel})
+        parsed = parse(str(module))
+    checks.check_constructs(parsed, profile)
+    checks.check_inlining(parsed)
+    return parsed
+
+
+def complete(module: llvm.ModuleRef, profile: Profile) -> llvm.ModuleRef:
+    """Check a whole program, and link in the built-in functions that it calls.
+
+    Nothing has been optimised yet, so the result still has every access that the source makes.
+    """
+    parsed = check(module, profile)
+    edits = [run(parsed) for run in (vector_stores.narrow, float_calls.use_library)]
+    if any(edits):
+        module = llvm.parse_assembly(module_text(parsed))
+    _link_builtins(module)
+    checks.check_defined(parsed, _undefined(module))
+    passes.keep_only(module, {kernel.name for kernel in parsed.kernels})
+    return module
+
+
+def lower(module: llvm.ModuleRef, profile: Profile, reduce_strength: bool = True) -> str:
+    """Return the text that the back end takes. It is whole, and so can be kept for later."""
+    module = complete(module, profile)
+    with _as_build_errors():
+        return passes.optimise(module, reduce_strength)
+
+
+@contextmanager
+def _as_build_errors() -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        place = f"{error.location}: " if error.location else ""
+        raise ProgramError(f"{place}error: {error} is not supported on this device") from None
+
+
+def _load(bitcode: bytes) -> llvm.ModuleRef:
     return _retarget(llvm.parse_bitcode(bitcode))
 
 
@@ -56,7 +104,7 @@ def _retarget(module: llvm.ModuleRef) -> llvm.ModuleRef:
     return module
 
 
-def read_foreign(given: Input) -> llvm.ModuleRef:
+def _read_foreign(given: Input) -> Translated:
     from vc4rt.compiler.frontend import spir, spirv
 
     try:
@@ -67,14 +115,18 @@ def read_foreign(given: Input) -> llvm.ModuleRef:
         else:
             text = given.data.rstrip(b"\0").decode("utf-8-sig", errors="replace")
             original = llvm.parse_assembly(text)
-        module = llvm.parse_assembly(spir.normalise(str(original)))
+        with _as_build_errors():
+            parsed = parse(str(original))
+        spir.normalise(parsed)
+        module = llvm.parse_assembly(module_text(parsed))
         module.verify()
-    except (RuntimeError, UnicodeError) as error:
+    # The parser expects valid IR, but LLVM's verifier refuses some of what `normalise` mends.
+    except (RuntimeError, ValueError, LookupError) as error:
         detail = re.sub(r"^LLVM \w+ parsing error\n", "", str(error))
         where = f"{given.name}:" if given.language is Language.LLVM_TEXT else ""
         detail = re.sub(r"<string>:(\d+:\d+: )", lambda m: where and where + m[1], detail)
         raise MalformedError(f"the program is not valid {given.language}: {detail}") from None
-    return _retarget(module)
+    return Translated(_retarget(module))
 
 
 def _undefined(module: llvm.ModuleRef) -> set[str]:
@@ -86,12 +138,10 @@ def _link_builtins(module: llvm.ModuleRef) -> None:
     wanted = _undefined(module)
     if not wanted:
         return
-    from vc4rt.compiler.frontend.builtins import (
-        source_for,  # many kernels need none, and it is large
-    )
+    from vc4rt.compiler.frontend.builtins import source_for  # large, and many kernels need none
 
     source = primitives.DECLARATIONS + source_for(sorted(wanted))
-    library = load(clang.compile_library(source))
+    library = _load(clang.compile_library(source))
     for function in library.functions:
         if not function.is_declaration and function.name not in wanted:
             function.linkage = "internal"  # so that it cannot clash with one of the program's

@@ -2,95 +2,109 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-import struct
+from collections import Counter
+from dataclasses import replace
 
 from vc4rt.compiler.diagnostics import ProgramError
-from vc4rt.compiler.llvm.listing import SYMBOL, Listing, unquote
+from vc4rt.compiler.llvm.editing import Editor, declare, definitions
+from vc4rt.compiler.llvm.module import Function, Instruction, Module, Operand
+from vc4rt.compiler.llvm.reader import narrow
+from vc4rt.compiler.llvm.strings import unquote
+from vc4rt.compiler.llvm.types import FLOAT, INT, POINTER, VOID
 
-_GENERIC_WAIT = "@_Z17wait_group_eventsiPU3AS49ocl_event"
-_WAIT = "@_Z17wait_group_eventsiP9ocl_event"
-
-
-def normalise(text: str) -> str:
-    """Take and return a module as LLVM prints it."""
-    triple = re.search(r'^target triple = "([^"-]*)', text, re.MULTILINE)
-    if triple and triple[1] not in ("spir", "spirv32"):
-        raise ProgramError(f"error: the IR is for '{triple[1]}'; compile it with -target spir")
-    text = re.sub(r"^ +#dbg_.*\n", "", text, flags=re.MULTILINE)
-    text = text.replace(" call spir_kernel ", " call ")  # LLVM no longer allows such a call
-    # SPIR 1.2 mangles a pointer's qualifiers before its address space.
-    text = re.sub(r"@_Z\w+", lambda name: re.sub(r"P([VK]+)(U3AS\d)", r"P\2\1", name[0]), text)
-    return _attach_metadata(_narrow_printf(_wait_on_private_events(text)))
+_GENERIC_WAIT = "_Z17wait_group_eventsiPU3AS49ocl_event"
+_WAIT = "_Z17wait_group_eventsiP9ocl_event"
 
 
-def _wait_on_private_events(text: str) -> str:
-    """Before version 16, clang passed the list of events as a generic pointer."""
-    return re.sub(
-        rf"^declare .*{_GENERIC_WAIT}\(.*",
-        f"define internal void {_GENERIC_WAIT}(i32 %count, ptr addrspace(4) %events) {{\n"
-        "  %private = addrspacecast ptr addrspace(4) %events to ptr\n"
-        f"  call void {_WAIT}(i32 %count, ptr %private)\n"
-        "  ret void\n}\n"
-        f"declare void {_WAIT}(i32, ptr)",
-        text,
-        flags=re.MULTILINE,
-    )
+def normalise(module: Module) -> None:
+    target = unquote(module.preamble.get("target triple", "spir")).partition("-")[0]
+    if target not in ("spir", "spirv32"):
+        raise ProgramError(f"error: the IR is for '{target}'; compile it with -target spir")
+    attach_kernel_metadata(module)
+    rename_old_symbols(module)
+    for function in module.definitions:
+        wait_on_private_events(module, function)
+        narrow_printf(function)
+        for made in function.instructions():
+            made.records = ()  # they describe variables, and only lines are kept
+            if made.opcode == "call":  # LLVM no longer allows this convention in a call
+                made.attributes[:1] = [
+                    tuple(word for word in words if word != "spir_kernel")
+                    for words in made.attributes[:1]
+                ]
 
 
-def _narrow_printf(text: str) -> str:
-    """A compiler that assumes double widens printf's floats, in a program that has no double."""
-    if "@printf(" not in text or "double" not in text:
-        return text
-    return re.sub(r"^define .*?^\}$", _narrow_function, text, flags=re.MULTILINE | re.DOTALL)
-
-
-def _narrow_function(function: re.Match[str]) -> str:
-    body = function[0]
-    printed = set()
-    for call in set(re.findall(r"@printf\(.*", body)):
-        printed.update(re.findall(rf"double>? (?:noundef )?(%(?:{SYMBOL}))", call))
-        narrowed = re.sub(r"\bdouble((?: noundef)?) (0x\w+|-?\d[-+.\de]*)", _narrow_constant, call)
-        body = body.replace(call, re.sub(r"\bdouble(?=>? )", "float", narrowed))
-    for name in map(re.escape, printed):
-        widening = rf"({name}) = fpext (?:[a-z]+ )*?((?:<\d+ x )?float>? \S+) to [^,\n]*"
-        body, found = re.subn(widening, r"\1 = freeze \2", body)
-        if not found or re.search(rf"double.*{name}(?![-\w$.])", body):
-            return function[0]  # it computes in double after all, which is refused later
-    return body
-
-
-def _narrow_constant(constant: re.Match[str]) -> str:
-    text = constant[2]
-    bits = int(text, 16) if text.startswith("0x") else int(struct.pack(">d", float(text)).hex(), 16)
-    return f"float{constant[1]} 0x{bits >> 29 << 29:016X}"
-
-
-def _attach_metadata(text: str) -> str:
+def attach_kernel_metadata(module: Module) -> None:
     """Move each kernel's metadata from SPIR 1.2's one list onto the kernel itself."""
-    listing = Listing(text)
-    numbers = itertools.count(listing.free_number)
-    headers, nodes = {}, []
-    for name, tagged in _listed_kernels(listing).items():
-        if function := listing.functions.get(name):
-            header = re.sub(r"(?:spir_\w+ )?void @", "spir_kernel void @", function.header, count=1)
-            for (tag, operands), number in zip(tagged.items(), numbers, strict=False):
-                header += f" !{tag} !{number}"
-                nodes.append(f"!{number} = !{{{operands}}}\n")
-            headers[function.header] = header
-    text = re.sub(
-        r"^define .*(?= \{$)", lambda m: headers.get(m[0], m[0]), text, flags=re.MULTILINE
-    )
-    return re.sub(r"^!opencl\.kernels = .*", "", text, flags=re.MULTILINE) + "".join(nodes)
+    metadata = module.metadata
+    for node in metadata.items("!opencl.kernels"):
+        pointer, *children = metadata.items(node) or [""]
+        function = module.functions.get(unquote(pointer.removeprefix("ptr @")))
+        if function and function.blocks:
+            kept = (word for word in function.keywords if not word.startswith("spir_"))
+            function.keywords = (*kept, "spir_kernel")
+            for tag, *items in filter(None, map(metadata.items, children)):
+                if (kind := unquote(tag[1:])).isidentifier():
+                    function.attachments[kind] = metadata.add(items)
+    metadata.nodes.pop("!opencl.kernels", None)
 
 
-def _listed_kernels(listing: Listing) -> dict[str, dict[str, str]]:
-    kernels = {}
-    for number in re.findall(r"!(\d+)", listing.metadata.get("opencl.kernels", "")):
-        node = listing.metadata[number]
-        if function := re.match(rf"!\{{ptr @({SYMBOL})", node):
-            children = (listing.metadata[child] for child in re.findall(r", !(\d+)", node))
-            tagged = (re.fullmatch(r'!\{!"(\w+)"(?:, )?(.*)\}', child) for child in children)
-            kernels[unquote(function[1])] = {tag[1]: tag[2] for tag in tagged if tag}
-    return kernels
+def rename_old_symbols(module: Module) -> None:
+    """SPIR 1.2 mangles a pointer's qualifiers before its address space."""
+
+    def renamed(symbol: str) -> str:
+        return re.sub(r"P([VK]+)(U3AS\d)", r"P\2\1", symbol) if symbol[:2] == "_Z" else symbol
+
+    for function in module.functions.values():
+        function.name = renamed(function.name)
+        for made in function.instructions():
+            made.symbol = renamed(made.symbol)
+    module.functions = {function.name: function for function in module.functions.values()}
+
+
+def wait_on_private_events(module: Module, function: Function) -> None:
+    """Before version 16, clang passed the list of events as a generic pointer."""
+
+    def rule(made: Instruction) -> list[Instruction] | None:
+        if made.symbol != _GENERIC_WAIT or len(made.operands) != 2:
+            return None
+        count, events = made.operands
+        wait = declare(module, _WAIT, VOID, [INT, POINTER])
+        editor.call(wait, count, editor.op("addrspacecast", POINTER, events))
+        return []
+
+    if _GENERIC_WAIT in module.functions:
+        editor = Editor(function)
+        editor.rewrite(rule)
+
+
+def narrow_printf(function: Function) -> None:
+    """A compiler that assumes double widens printf's floats, in a program that has no double."""
+    calls = [made for made in function.instructions() if made.symbol == "printf"]
+    if not calls:
+        return
+    made_by = definitions(function)
+
+    def narrowed(operand: Operand) -> Operand:
+        type_, value = operand.type, operand.value
+        if type_.scalar.kind != "float" or type_.scalar.bits != 64:
+            return operand
+        if isinstance(value, tuple):
+            return Operand(type_.of(FLOAT), tuple(map(narrowed, value)))
+        if isinstance(value, int) and _fits_a_float(value):
+            return Operand(type_.of(FLOAT), narrow(value >> 29 << 29))
+        widening = made_by.get(value)
+        return widening.operands[0] if widening and widening.opcode == "fpext" else operand
+
+    for call in calls:
+        call.operands = list(map(narrowed, call.operands))
+    uses = Counter(name for made in function.instructions() for name in made.names())
+    for name, block in function.blocks.items():
+        used = [made for made in block.body if made.opcode != "fpext" or uses[made.name]]
+        function.blocks[name] = replace(block, body=used)
+
+
+def _fits_a_float(double: int) -> bool:
+    exponent = double >> 52 & 0x7FF
+    return exponent == 0x7FF or exponent - 1023 < 128

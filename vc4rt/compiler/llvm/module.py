@@ -1,20 +1,35 @@
-"""A parsed LLVM module: just what the back end needs of it."""
+"""An LLVM module in memory. It holds all that the text does but comments, so it prints back."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from vc4rt.compiler.llvm.metadata import Metadata
 from vc4rt.compiler.llvm.types import VOID, Type
+from vc4rt.compiler.primitives import source_name
 from vc4rt.qpu.location import Location
+
+BINARY = frozenset(
+    {"add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or"}
+    | {"xor", "fadd", "fsub", "fmul", "fdiv", "frem"}
+)
+CASTS = frozenset(
+    {"trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp"}
+    | {"ptrtoint", "ptrtoaddr", "inttoptr", "bitcast", "addrspacecast"}
+)
+ACCESSES = frozenset({"load", "store", "atomicrmw", "cmpxchg"})
+
+Attributes = tuple[str, ...]  # such as ("noundef", "align 4", "byval(%struct.s)")
 
 
 class UnsupportedError(Exception):
-    """A construct that the back end cannot compile. ``line`` is 0 until someone knows it."""
+    """A construct that cannot be compiled. ``location`` is None until someone knows it."""
 
-    def __init__(self, construct: str, line: int = 0) -> None:
+    def __init__(self, construct: str, location: Location | None = None) -> None:
         super().__init__(construct)
-        self.line = line
+        self.location = location
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +40,12 @@ class Operand:
     - the bits of a constant, where 0 also stands for an aggregate of zeros
     - the members of a constant aggregate
     - a constant expression
-    - None, for undef and poison
+    - None, for undef and poison, and for metadata, whose type is void
     """
 
     type: Type
     value: str | int | tuple[Operand, ...] | Instruction | None
+    text: str = field(default="", compare=False)  # how a constant was spelt, if it was read
 
 
 @dataclass(eq=False, slots=True)
@@ -45,11 +61,22 @@ class Instruction:
     alignments: list[int] = field(default_factory=list)  # of the access, or of each argument
     indices: list[int] = field(default_factory=list)  # into an aggregate; a switch's cases
     blocks: list[str] = field(default_factory=list)  # targets; a phi's predecessors
-    location: Location | None = None
+    location: Location | None = None  # what its "dbg" attachment says
+
+    # The back end needs none of these.
+    attachments: dict[str, str] = field(default_factory=dict)  # metadata nodes, by their kind
+    attributes: list[Attributes] = field(default_factory=list)  # a call's: result, then arguments
+    variadic: str = ""  # the parameter types of a callee that is
+    suffix: str = ""  # an atomic ordering, or a call's function attributes and operand bundles
+    records: tuple[str, ...] = ()  # the debug records before it
 
     @property
     def line(self) -> int:
         return self.location.in_program.line if self.location else 0
+
+    @property
+    def result(self) -> Operand:
+        return Operand(self.type, self.name)
 
     def names(self) -> Iterator[str]:
         """The values and variables that this uses."""
@@ -73,18 +100,32 @@ class Block:
 
 @dataclass(frozen=True)
 class Argument:
-    name: str
+    name: str  # empty in a declaration
     type: Type
-    by_value: Type | None  # the struct behind a byval pointer
-    restrict: bool
+    by_value: Type | None = None  # the struct behind a byval pointer
+    attributes: Attributes = ()
+
+    @property
+    def restrict(self) -> bool:
+        return "noalias" in self.attributes
 
 
 @dataclass
-class Kernel:
+class Function:
     name: str
     arguments: list[Argument]
-    metadata: dict[str, list[str | Operand]]
-    blocks: dict[str, Block] = field(default_factory=dict)  # the entry is first
+    metadata: dict[str, list[str | Operand]] = field(default_factory=dict)  # attached tuples
+    blocks: dict[str, Block] = field(default_factory=dict)  # the entry is first; none if declared
+    result: Type = VOID
+    location: Location | None = None
+    keywords: Attributes = ()  # linkage, calling convention and the result's attributes
+    attributes: Attributes = ()  # the words after the arguments
+    attachments: dict[str, str] = field(default_factory=dict)
+    variadic: bool = False
+
+    @property
+    def is_kernel(self) -> bool:
+        return "spir_kernel" in self.keywords
 
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks.values():
@@ -92,16 +133,42 @@ class Kernel:
             yield from block.body
 
 
+Kernel = Function  # by the time of the back end, no other function is left
+
+
 @dataclass(frozen=True)
 class Variable:
     type: Type
     space: int
     alignment: int
-    initializer: Operand | None
     read_only: bool
+    definition: str  # its text, which no pass edits
+    read_initializer: Callable[[], Operand | None]
+
+    @cached_property
+    def initializer(self) -> Operand | None:
+        """A table may have millions of elements, and only the back end needs them."""
+        return self.read_initializer()
 
 
 @dataclass
 class Module:
-    variables: dict[str, Variable] = field(default_factory=dict)
-    kernels: list[Kernel] = field(default_factory=list)
+    variables: dict[str, Variable] = field(default_factory=dict)  # by name, with its "@"
+    functions: dict[str, Function] = field(default_factory=dict)  # by symbol, without
+    metadata: Metadata = field(default_factory=Metadata)
+    # What stands before the variables (the target, named types) and after the functions
+    # (attribute groups), by the text to the left of its "=".
+    preamble: dict[str, str] = field(default_factory=dict)
+    attribute_groups: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def definitions(self) -> list[Function]:
+        return [function for function in self.functions.values() if function.blocks]
+
+    @property
+    def kernels(self) -> list[Function]:
+        return [function for function in self.definitions if function.is_kernel]
+
+    def calls(self, names: Container[str]) -> bool:
+        """Whether it has a function with one of these names in OpenCL C."""
+        return any(source_name(symbol) in names for symbol in self.functions)

@@ -1,398 +1,288 @@
 """Reads the text that LLVM itself prints: valid, in canonical form, one construct to a line.
 
-llvmlite can walk a module, but hides predicates, alignments and constant expressions.
+llvmlite can walk a module, but hides predicates, alignments and constants, and can edit little.
 """
 
 from __future__ import annotations
 
 import re
-import struct
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
-from vc4rt.compiler.llvm.listing import unescape
-from vc4rt.compiler.llvm.locations import Locations
+from vc4rt.compiler.llvm.metadata import Metadata
 from vc4rt.compiler.llvm.module import (
+    ACCESSES,
+    BINARY,
+    CASTS,
     Argument,
+    Attributes,
     Block,
+    Function,
     Instruction,
-    Kernel,
     Module,
     Operand,
     UnsupportedError,
     Variable,
 )
-from vc4rt.compiler.llvm.types import BOOL, VOID, Type
+from vc4rt.compiler.llvm.printer import FLAGS, TAIL_MARKERS
+from vc4rt.compiler.llvm.reader import Reader, Types
+from vc4rt.compiler.llvm.strings import NAME, STRING, unquote
+from vc4rt.compiler.llvm.types import BOOL, POINTER, VOID, Type, vector
 from vc4rt.compiler.primitives import source_name
 
-T = TypeVar("T")
-
-_NAME = r'(?:"[^"]*"|[-\w.$]+)'
-_TOKEN = re.compile(rf'c"[^"]*"|[%@!#]?{_NAME}(?:(?<=\de)\+\d+)?|\S')
-_STARTS_TYPE = re.compile(r"(i\d+|ptr|void|half|bfloat|float|double|metadata|target|[<\[{]|%.+)$")
-_FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
-_SIMPLE_CONSTANTS = {"true": 1, "false": 0, "null": 0, "zeroinitializer": 0}
-_CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
-
-BINARY = frozenset(
-    {"add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or"}
-    | {"xor", "fadd", "fsub", "fmul", "fdiv", "frem"}
-)
-CASTS = frozenset(
-    {"trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp"}
-    | {"ptrtoint", "ptrtoaddr", "inttoptr", "bitcast", "addrspacecast"}
-)
+_DEFINITION = re.compile(rf"([%@!$]{NAME}|[\w #]+) = ")
+_LABEL = re.compile(rf"({NAME}):")
+_RESULT = re.compile(rf"  (?:(%{NAME}) = )?")
+_ATTACHMENT = re.compile(r",? !([-\w.$]+) (!\d+)")
+_ALIGNMENT = re.compile(r", align (\d+)")
+_LAST_ALIGNMENT = re.compile(rf"{STRING}|, align (\d+)")
+_PLAIN = {
+    *("select", "freeze", "fneg", "extractelement", "insertelement", "shufflevector"),
+    *("extractvalue", "insertvalue", "store", "atomicrmw", "cmpxchg", *CASTS),
+}
 
 
 def source_file(text: str) -> str:
-    file = re.search(r'!DIFile\(filename: "(?!<)([^"]*)"', text)
-    return unescape(file[1]).decode(errors="replace") if file else "program"
+    """Return the name of the program's first file, for an error that has no line."""
+    file = re.search(r'!DIFile\(filename: ("(?!<)[^"]*")', text)
+    return unquote(file[1]) if file else "program"
 
 
-def parse(text: str) -> Module:
-    """Return the module's variables and kernels. Other functions are already inlined."""
-    module = Module()
-    definitions = dict(re.findall(rf"^([%!]{_NAME}) = (?:type |distinct )?(.*)", text, re.M))
-    named_types: dict[str, Type] = {}
-
-    def reader(line: str) -> _Reader:
-        return _Reader(line, definitions, named_types)
-
-    locations = Locations(definitions)
-
+def parse(text: str, bodies: bool = True) -> Module:
+    """Without ``bodies``, only the functions' headers are read, as if they were declarations."""
+    module, variables = Module(), dict[str, str]()
+    functions: list[list[str]] = []
     lines = iter(text.split("\n"))
     for line in lines:
-        if line.startswith("@") and not line.startswith("@llvm."):
-            name, variable = reader(line).variable()
-            module.variables[name] = variable
-        elif re.match(r"define [^@]*\bspir_kernel ", line):
-            module.kernels.append(reader(line).kernel_header())
-            _read_body(module.kernels[-1], lines, reader, locations)
+        if line.startswith(("define ", "declare ")):
+            functions.append([line, *iter(lines.__next__, "}")] if line[-1] == "{" else [line])
+        elif found := _DEFINITION.match(line):
+            name = found[1]
+            sections = {"@": variables, "!": module.metadata.nodes, "a": module.attribute_groups}
+            sections.get(name[0], module.preamble)[name] = line[found.end() :]
+        elif line and line[0] != ";":
+            raise UnsupportedError("inline assembly" if line.startswith("module asm") else line)
+    types = Types(module.preamble)
+    module.variables = {name: _variable(name, each, types) for name, each in variables.items()}
+    for header, *body in functions:
+        function = _header(Reader(header, types), types, module.metadata)
+        module.functions[function.name] = function
+        if body and bodies:
+            _read_body(function, iter(body), types, module.metadata)
     return module
 
 
-def _read_body(
-    kernel: Kernel, lines: Iterator[str], reader: Callable[[str], _Reader], locations: Locations
-) -> None:
+def _variable(name: str, definition: str, types: Types) -> Variable:
+    reader = Reader(definition, types)
+    words = reader.keywords()
+    if words[-1] not in ("global", "constant"):
+        raise UnsupportedError(f"the {words[-1]} {name}")
+    type_, start = reader.type(), reader.position
+    external = "external" in words or "extern_weak" in words
+    stated = [found for found in _LAST_ALIGNMENT.findall(definition, start) if found]
+    return Variable(
+        type_,
+        space=int(_argument_of("addrspace", words) or 0),
+        alignment=int(stated[0]) if stated else type_.alignment,
+        read_only=words[-1] == "constant",
+        definition=definition,
+        read_initializer=lambda: (
+            None if external else Reader(definition, types, start).value(type_)
+        ),
+    )
+
+
+def _argument_of(name: str, attributes: Attributes) -> str:
+    """Return the 4 of "align 4", or the i32 of "byval(i32)"."""
+    for attribute in attributes:
+        if attribute.startswith((f"{name} ", f"{name}(")):
+            return attribute[len(name) + 1 :].removesuffix(")")
+    return ""
+
+
+def _header(reader: Reader, types: Types, metadata: Metadata) -> Function:
+    def argument() -> Argument | None:
+        if reader.peek() == "...":
+            reader.take()
+            return None
+        type_, attributes = reader.type(), reader.attributes()
+        by_value = _argument_of("byval", attributes)
+        name = reader.take() if reader.peek().startswith("%") else ""
+        return Argument(
+            name, type_, Reader(by_value, types).type() if by_value else None, attributes
+        )
+
+    reader.take()
+    attachments = _attachments(reader)  # a declaration has them first
+    keywords, result, name = reader.keywords(), reader.type(), unquote(reader.take()[1:])
+    arguments = reader.bracketed(argument)
+    function = Function(name, list(filter(None, arguments)), result=result, keywords=keywords)
+    function.variadic, function.attributes = None in arguments, reader.function_attributes()
+    function.attachments = attachments | _attachments(reader)
+    if reader.rest() not in ("", " {"):
+        raise UnsupportedError(f"the ending of the header of {name}")
+    for kind, node in function.attachments.items():
+        if kind == "dbg":
+            function.location = metadata.location(node)
+        else:
+            function.metadata[kind] = [_item(each, types) for each in metadata.items(node)]
+    return function
+
+
+def _item(text: str, types: Types) -> str | Operand:
+    reader = Reader(text, types)
+    return reader.operand() if reader.at_type() else unquote(text[1:]) * text.startswith('!"')
+
+
+def _attachments(reader: Reader) -> dict[str, str]:
+    attachments = {}
+    while found := _ATTACHMENT.match(reader.line, reader.position):
+        attachments[found[1]], reader.position = found[2], found.end()
+    return attachments
+
+
+def _read_body(function: Function, lines: Iterator[str], types: Types, metadata: Metadata) -> None:
     # An entry block with no label takes the first free number.
-    block = Block(f"%{sum(argument.name[1:].isdigit() for argument in kernel.arguments)}")
-    for line in iter(lines.__next__, "}"):
-        if label := re.match(rf"({_NAME}):", line):
-            block = Block(f"%{label[1]}")
-        elif line and not line.lstrip().startswith("#dbg_"):
-            if line.startswith("  switch"):
+    block = Block(f"%{sum(argument.name[1:].isdigit() for argument in function.arguments)}")
+    records: tuple[str, ...] = ()
+    for line in lines:
+        if line.startswith("    #dbg_"):
+            records += (line.strip(),)
+        elif line.startswith(" "):
+            if line.startswith("  switch "):
                 while not (case := next(lines)).startswith("  ]"):
                     line += case
                 line += case
-            instruction = reader(line).instruction(locations)
-            (block.phis if instruction.opcode == "phi" else block.body).append(instruction)
-            kernel.blocks[block.name] = block
+            made = _instruction(line, types, metadata)
+            made.records, records = records, ()
+            (block.phis if made.opcode == "phi" else block.body).append(made)
+            function.blocks[block.name] = block
+        elif label := _LABEL.match(line):
+            block = Block(f"%{label[1]}")
 
 
-class _Reader:
-    """The tokens of one line."""
-
-    def __init__(self, line: str, definitions: dict[str, str], types: dict[str, Type]) -> None:
-        self._tokens = ["", *reversed(_TOKEN.findall(line))]
-        self._definitions = definitions
-        self._types = types
-
-    @property
-    def _next(self) -> str:
-        return self._tokens[-1]
-
-    def _take(self) -> str:
-        return self._tokens.pop()
-
-    def _accept(self, token: str) -> bool:
-        return self._next == token and bool(self._take())
-
-    def _after(self, token: str) -> str | None:
-        """Return what follows a token that may be anywhere in the rest of the line."""
-        return self._tokens[self._tokens.index(token) - 1] if token in self._tokens else None
-
-    def _list(self, item: Callable[[], T]) -> list[T]:
-        closer, items = _CLOSERS[self._take()], []
-        while not self._accept(closer):
-            items.append(item())
-            self._accept(",")
-        return items
-
-    def _skip_brackets(self) -> None:
-        depth = int(self._accept("("))
-        while depth:
-            depth += {"(": 1, ")": -1}.get(self._take(), 0)
-
-    def _words(self) -> list[str]:
-        """Take the keywords that stand before a type."""
-        words = []
-        while not _STARTS_TYPE.match(self._next) and self._next not in ("(", "label", ""):
-            words.append(self._take())
-            if words[-1] in ("range", "nofpclass", "dereferenceable", "syncscope", "addrspace"):
-                self._skip_brackets()
-        return words
-
-    def _space(self) -> int:
-        return self._list(lambda: int(self._take()))[0] if self._accept("addrspace") else 0
-
-    def _defined(self, name: str) -> _Reader:
-        return _Reader(self._definitions[name], self._definitions, self._types)
-
-    # Types and values
-
-    def type(self) -> Type:
-        if self._next == "{":
-            return Type("struct", members=tuple(self._list(self.type)))
-        token = self._take()
-        if token not in self._types:
-            if token in ("<", "["):
-                return self._bracketed_type(token)
-            if token == "ptr":
-                return Type("pointer", 32, space=self._space())
-            self._types[token] = self._named_type(token)
-        return self._types[token]
-
-    def _bracketed_type(self, opener: str) -> Type:
-        if self._next == "{":
-            made = Type("struct", members=self.type().members, packed=True)
+def _instruction(line: str, types: Types, metadata: Metadata) -> Instruction:
+    start = _RESULT.match(line)
+    assert start
+    made = Instruction("", name=start[1] or "")
+    # Attachments are read first, so that an error has its place. None holds a quote.
+    line, separator, attachments = _split_attachments(line)
+    if separator:
+        made.attachments = dict(_ATTACHMENT.findall(separator + attachments))
+        if node := made.attachments.get("dbg"):
+            made.location = metadata.location(node)
+    reader = Reader(line, types, start.end())
+    words = reader.keywords()
+    try:
+        if "call" in words[:2]:
+            _read_call(made, reader, words)
         else:
-            count, _, element = int(self._take()), self._take(), self.type()
-            made = Type("vector" if opener == "<" else "array", members=(element,), count=count)
-        self._take()
-        # One object for each type, so that its layout is worked out once.
-        return self._types.setdefault(repr(made), made)
-
-    def _named_type(self, token: str) -> Type:
-        if token.startswith("%"):
-            return self._defined(token).type()
-        if token in _FLOAT_BITS:
-            return Type("float", _FLOAT_BITS[token])
-        if token in ("void", "opaque", "metadata"):
-            return VOID
-        if token == "target":  # events are the only such type left without images
-            self._skip_brackets()
-            return Type("pointer", 32)
-        if re.fullmatch(r"i\d{1,4}", token):
-            return Type("int", int(token[1:]))
-        raise UnsupportedError(f"the type {token}")
-
-    def operand(self) -> Operand:
-        return self._value(self.type())
-
-    def _value(self, type_: Type) -> Operand:
-        if self._next in ("<", "[", "{"):
-            if type_.packed:
-                self._take()
-            members = tuple(self._list(self.operand))
-            if type_.packed:
-                self._take()
-            return Operand(type_, members)
-        token = self._take()
-        if token[0] in "%@":
-            return Operand(type_, token)
-        if token in ("undef", "poison"):
-            return Operand(type_, None)
-        if token in _SIMPLE_CONSTANTS:
-            return Operand(type_, _SIMPLE_CONSTANTS[token])
-        if token == "splat":
-            return Operand(type_, tuple(self._list(self.operand)) * type_.count)
-        if token.startswith('c"'):
-            data = unescape(token[2:-1])
-            return Operand(type_, tuple(Operand(type_.members[0], byte) for byte in data))
-        if token[0].isalpha():
-            return Operand(type_, self._expression(token, type_))
-        if type_.kind == "float":
-            return Operand(type_, _float_bits(token, type_.bits))
-        return Operand(type_, int(token) % (1 << type_.bits))
-
-    def _expression(self, opcode: str, type_: Type) -> Instruction:
-        if opcode != "getelementptr" and opcode not in CASTS | BINARY:
-            raise UnsupportedError(f"the constant expression {opcode}")
-        made = Instruction(opcode, type_)
-        self._words()
-        self._take()
-        if opcode == "getelementptr":
-            made.element = self.type()
-            self._take()
-        made.operands = self._operands()
-        if self._accept("to"):
-            self.type()
-        self._take()
-        return made
-
-    def _operands(self) -> list[Operand]:
-        operands = [self.operand()]
-        while self._next == "," and _STARTS_TYPE.match(self._tokens[-2]):
-            self._take()
-            operands.append(self.operand())
-        return operands
-
-    # Whole lines
-
-    def variable(self) -> tuple[str, Variable]:
-        name, space, external = self._take(), 0, False
-        while self._next not in ("global", "constant"):
-            if self._next in ("alias", "ifunc"):
-                raise UnsupportedError(f"the {self._next} {name}")
-            if self._next == "addrspace":
-                space = self._space()
-            else:
-                external |= self._take() in ("external", "extern_weak")
-        read_only = self._take() == "constant"
-        type_ = self.type()
-        initializer = None if external else self._value(type_)
-        alignment = int(self._after("align") or type_.alignment)
-        return name, Variable(type_, space, alignment, initializer, read_only)
-
-    def kernel_header(self) -> Kernel:
-        while not self._next.startswith("@"):
-            self._take()
-        name = unescape(self._take()[1:].strip('"')).decode(errors="replace")
-        kernel = Kernel(name, self._list(self._argument), {})
-        while self._next:
-            token = self._take()
-            if token.startswith("!") and self._definitions.get(self._next, "").startswith("!{"):
-                node = self._defined(self._take())
-                node._take()
-                kernel.metadata[token[1:]] = node._list(node._metadata_item)
-        return kernel
-
-    def _metadata_item(self) -> str | Operand:
-        if self._next.startswith("!") or self._next == "null":
-            return unescape(self._take()[2:-1]).decode(errors="replace")
-        return self.operand()
-
-    def _argument(self) -> Argument:
-        type_, by_value, restrict = self.type(), None, False
-        while not self._next.startswith("%"):
-            attribute = self._take()
-            restrict |= attribute == "noalias"
-            if attribute == "byval":
-                (by_value,) = self._list(self.type)
-            self._skip_brackets()
-        return Argument(self._take(), type_, by_value, restrict)
-
-    def instruction(self, locations: Locations) -> Instruction:
-        node = self._after("!dbg")
-        made = Instruction("", location=locations[node] if node else None)
-        if self._next.startswith("%"):
-            made.name, _ = self._take(), self._take()
-        words = self._words()
-        made.opcode = "call" if "call" in words else words[0]
-        made.flags = frozenset(words)
-        made.detail = words[-1]
-        try:
-            self._read_operands(made)
-        except UnsupportedError as error:
-            raise UnsupportedError(str(error), made.line) from None
-        return made
-
-    def _read_operands(self, made: Instruction) -> None:
-        match made.opcode:
-            case "call":
-                self._read_call(made)
-            case "phi":
-                made.type = self.type()
-                while self._accept("["):
-                    made.operands.append(self._value(made.type))
-                    _, block, _ = self._take(), self._take(), self._take()
-                    made.blocks.append(block)
-                    self._accept(",")
-            case "br" | "switch":
-                if self._next != "label":
-                    made.operands = [self.operand()]
-                while self._next and not self._next.startswith("!"):
-                    if self._accept("label"):
-                        made.blocks.append(self._take())
-                    elif self._next in (",", "[", "]"):
-                        self._take()
-                    elif isinstance(case := self.operand().value, int):
-                        made.indices.append(case)
-            case "ret" | "unreachable" | "fence":
-                pass
-            case "alloca" | "load" | "getelementptr":
-                made.element = self.type()
-                if self._accept(",") and _STARTS_TYPE.match(self._next):
-                    made.operands = self._operands()
-                made.alignments = [int(self._after("align") or 1)]
-                made.type = _result_type(made)
-            case opcode if opcode in BINARY or opcode in ("icmp", "fcmp"):
-                first, _ = self.operand(), self._take()
-                made.operands = [first, self._value(first.type)]
-                made.type = _result_type(made)
-            case _:
-                made.operands = self._operands()
-                made.alignments = [int(self._after("align") or 1)]
-                while self._accept(",") and self._next.isdigit():
-                    made.indices.append(int(self._take()))
-                made.type = self.type() if self._accept("to") else _result_type(made)
-
-    def _read_call(self, made: Instruction) -> None:
-        made.type = self.type()
-        self._skip_brackets()  # the parameter types of a variadic function
-        callee = self._take()
-        if not callee.startswith("@"):
-            raise UnsupportedError("inline assembly" if callee == "asm" else "an indirect call")
-        made.symbol = callee[1:].strip('"')
-        made.detail = source_name(made.symbol)
-        if "metadata" not in self._tokens:
-            made.operands = self._list(lambda: self._call_argument(made))
-
-    def _call_argument(self, call: Instruction) -> Operand:
-        type_ = self.type()
-        call.alignments.append(1)
-        while self._next in _ARGUMENT_ATTRIBUTES:
-            if self._take() == "align":
-                call.alignments[-1] = int(self._take())
-            self._skip_brackets()
-        return self._value(type_)
+            made.opcode, made.detail, made.flags = words[0], words[-1], frozenset(words)
+            _read_operands(made, reader, words)
+    except UnsupportedError as error:
+        raise UnsupportedError(str(error), made.location) from None
+    return made
 
 
-_ARGUMENT_ATTRIBUTES = frozenset(
-    {"align", "byval", "captures", "dead_on_return", "dead_on_unwind", "dereferenceable"}
-    | {"dereferenceable_or_null", "elementtype", "immarg", "initializes", "inreg", "noalias"}
-    | {"noext", "nofpclass", "nofree", "nonnull", "noundef", "range", "readnone", "readonly"}
-    | {"returned", "signext", "sret", "writable", "writeonly", "zeroext"}
-)
+def _split_attachments(line: str) -> tuple[str, str, str]:
+    start = line.find(", !", max(line.rfind('"'), line.rfind(")"), 0))
+    return (line, "", "") if start < 0 else (line[:start], ",", line[start + 1 :])
 
 
-def _result_type(made: Instruction) -> Type:
-    types = [operand.type for operand in made.operands]
+def _read_operands(made: Instruction, reader: Reader, words: Attributes) -> None:
     match made.opcode:
-        case "alloca":
-            return Type("pointer", 32)
+        case "alloca" | "load" | "getelementptr":
+            made.element = reader.type()
+            made.operands = reader.further_operands()
+        case opcode if opcode in _PLAIN:
+            made.operands = reader.operands()
+        case opcode if opcode in BINARY or opcode in ("icmp", "fcmp"):
+            first, _ = reader.operand(), reader.take()
+            made.operands = [first, reader.value(first.type)]
+        case "phi":
+            made.type = reader.type()
+            while reader.accept(" [") or reader.accept(", ["):
+                made.operands.append(reader.value(made.type))
+                _, block, _ = reader.take(), reader.take(), reader.take()
+                made.blocks.append(block)
+            return
+        case "br" | "switch":
+            _read_targets(made, reader)
+            return
+        case "ret" | "unreachable" | "fence":
+            if made.opcode == "ret" and not reader.accept(" void"):
+                made.operands = [reader.operand()]
+            made.suffix = "".join(f" {word}" for word in words[1:])
+            return
+        case _:
+            raise UnsupportedError(f"the instruction {made.opcode}")
+    made.type = reader.type() if made.opcode in CASTS and reader.accept(" to") else _type_of(made)
+    rest = reader.rest()
+    if made.opcode in ACCESSES or made.opcode == "alloca":
+        made.suffix, alignment, after = _ALIGNMENT.split(rest)
+        made.alignments = [int(alignment)]
+        if after:
+            raise UnsupportedError("a private variable in another address space")
+    elif rest:
+        made.indices = [int(index) for index in rest.split(",")[1:]]
+        made.type = _type_of(made)
+
+
+def _read_targets(made: Instruction, reader: Reader) -> None:
+    if reader.peek() != "label":
+        made.operands = [reader.operand()]
+    while token := reader.peek():
+        if token in ("label", ",", "[", "]"):
+            reader.take()
+        elif token.startswith("%"):
+            made.blocks.append(reader.take())
+        elif isinstance(case := reader.operand().value, int):
+            made.indices.append(case)
+
+
+def _read_call(made: Instruction, reader: Reader, words: Attributes) -> None:
+    def argument() -> Operand:
+        type_ = reader.type()
+        made.attributes.append(() if type_.name == "metadata" else reader.attributes())
+        made.alignments.append(int(_argument_of("align", made.attributes[-1]) or 1))
+        return reader.value(type_)
+
+    made.opcode, made.flags = "call", frozenset(words) & {*FLAGS, *TAIL_MARKERS}
+    made.attributes.append(tuple(w for w in words if w not in made.flags and w != "call"))
+    made.type = reader.type()
+    reader.accept(" ")
+    made.variadic = reader.parenthesised()
+    callee = reader.take()
+    if not callee.startswith("@"):
+        raise UnsupportedError("inline assembly" if callee == "asm" else "an indirect call")
+    made.symbol = unquote(callee[1:])
+    made.detail = source_name(made.symbol)
+    made.operands = reader.bracketed(argument)
+    made.suffix = reader.rest()
+
+
+def _type_of(made: Instruction) -> Type:
+    if made.opcode == "alloca":
+        return POINTER
+    first, last = made.operands[0].type, made.operands[-1].type
+    match made.opcode:
         case "load":
             return made.element
         case "store":
             return VOID
-        case "icmp" | "fcmp" if types[0].kind == "vector":
-            return Type("vector", members=(BOOL,), count=types[0].count)
         case "icmp" | "fcmp":
-            return BOOL
+            return first.of(BOOL)
         case "select" | "atomicrmw":
-            return types[1]
+            return last
         case "cmpxchg":
-            return Type("struct", members=(types[1], BOOL))
+            return Type("struct", members=(last, BOOL))
         case "extractelement":
-            return types[0].scalar
+            return first.scalar
         case "shufflevector":
-            return Type("vector", members=types[0].members, count=types[2].count)
+            return vector(first.scalar, last.count)
+        case "getelementptr":
+            shape = next((o.type for o in made.operands if o.type.kind == "vector"), first)
+            return shape.of(first.scalar)
         case "extractvalue":
-            inner = types[0]
             for index in made.indices:
-                inner = inner.member(index)[0]
-            return inner
-    return types[0]
-
-
-def _float_bits(token: str, bits: int) -> int:
-    if token.startswith(("0xH", "0xR")):
-        return int(token[3:], 16)
-    # A float is printed as the double of the same value.
-    exact = token.startswith("0x")
-    double = int(token, 16) if exact else int.from_bytes(struct.pack(">d", float(token)))
-    if bits == 64:
-        return double
-    if double >> 52 & 0x7FF == 0x7FF:  # a conversion could alter a NaN
-        return double >> 63 << 31 | 0xFF << 23 | double >> 29 & 0x7FFFFF
-    return int.from_bytes(struct.pack(">f", *struct.unpack(">d", double.to_bytes(8))))
+                first = first.member(index)[0]
+    return first

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -19,6 +19,32 @@ class Type:
     count: int = 0  # of a vector's or an array's elements
     space: int = 0  # of a pointer
     packed: bool = False
+    # Its spelling, where the rest does not give it: a struct's name, "bfloat", "target(...)".
+    name: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        if self.name or self.kind == "void":
+            return self.name or "void"
+        if self.kind == "int":
+            return f"i{self.bits}"
+        if self.kind == "float":
+            return {16: "half", 32: "float", 64: "double"}[self.bits]
+        if self.kind == "pointer":
+            return f"ptr addrspace({self.space})" if self.space else "ptr"
+        inside = ", ".join(map(str, self.members))
+        if self.kind == "struct":
+            fields = f"{{ {inside} }}" if inside else "{}"
+            return f"<{fields}>" if self.packed else fields
+        elements = f"{self.count} x {inside}"
+        return f"<{elements}>" if self.kind == "vector" else f"[{elements}]"
+
+    def of(self, scalar: Type) -> Type:
+        """Return a scalar or a vector like this one, but with other elements."""
+        return vector(scalar, self.count) if self.kind == "vector" else scalar
 
     @property
     def scalar(self) -> Type:
@@ -74,5 +100,12 @@ class Type:
         return tuple((start + at, bits) for member, start in starts for at, bits in member.limbs)
 
 
+def vector(element: Type, count: int) -> Type:
+    return Type("vector", members=(element,), count=count)
+
+
 VOID = Type("void")
 BOOL = Type("int", 1)
+INT = Type("int", 32)
+FLOAT = Type("float", 32)
+POINTER = Type("pointer", 32)

@@ -46,7 +46,10 @@ def _float(b: Builder, name: str, made: Instruction, target: Type, args: list[Va
         case "minnum" | "maxnum" | "minimum" | "maximum" | "minimumnum" | "maximumnum":
             return [floats.extreme(b, f"f{name[:3]}", x, y, nan_wins=name.endswith("imum"))]
         case "fcmp":
-            return [floats.compare(b, made.detail, x, y, bool(made.flags & {"fast", "nnan"}))]
+            no_nan = bool(
+                made.flags & {"fast", "nnan", "afn"}
+            )  # see frontend/passes/unspecified.py
+            return [floats.compare(b, made.detail, x, y, no_nan)]
         case "is.fpclass":
             return [floats.in_class(b, x, y.nonzero_bits)]
         case "fptosi" | "fptoui":

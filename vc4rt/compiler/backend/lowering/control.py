@@ -144,7 +144,7 @@ class ControlFlow:
                     with self._b.because(cause_of(made)):
                         self._values[made.name] = self._instructions.lower(made)
                 except UnsupportedError as error:
-                    raise UnsupportedError(str(error), made.line) from None
+                    raise UnsupportedError(str(error), made.location) from None
             if made.name in self._kept:
                 variables = _variables("kept", made.name, made.type)
                 for variable, limb in zip(variables, self._values[made.name], strict=True):

@@ -168,7 +168,7 @@ class Instructions:
         b, callee = self.lanes.b, made.detail
         if callee.startswith(_NO_CODE):
             return [b.false] * len(made.type.limbs)
-        if callee.startswith(primitives.ANY_DIVISOR):
+        if callee.startswith(primitives.ANY_VALUE):
             return [b.undef] * len(made.type.limbs)
         if callee in primitives.HARDWARE:
             return [b(callee.removeprefix("__vc4_"), *(arg[0] for arg in args))]

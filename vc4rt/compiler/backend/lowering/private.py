@@ -111,7 +111,7 @@ def _variables(kernel: Kernel) -> Iterator[tuple[str, tuple[int, int]]]:
         if made.opcode == "alloca":
             count = made.operands[0].value if made.operands else 1
             if not isinstance(count, int):
-                raise UnsupportedError("an array of variable length", made.line)
+                raise UnsupportedError("an array of variable length", made.location)
             yield made.name, (align_up(count * made.element.size, 4), max(*made.alignments, 4))
 
 

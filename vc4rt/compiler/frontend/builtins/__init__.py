@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 
 from vc4rt.compiler.frontend.builtins import catalogue, exports
-from vc4rt.compiler.llvm.locations import LIBRARY_FILE
+from vc4rt.compiler.llvm.metadata import LIBRARY_FILE
 from vc4rt.compiler.primitives import source_name
 
 __all__ = ["source_for"]

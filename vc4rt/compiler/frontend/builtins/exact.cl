@@ -104,6 +104,13 @@ HEAVY float remquo(float x, float y, $A int *quotient) {
 }
 
 float frexp(float x, $A int *exponent) {
-    *exponent = isnormal(x) ? exponent_of(x) + 1 : 0;
+    *exponent = frexp_exponent(x);
+    return frexp_fraction(x);
+}
+
+// These are public for the sake of LLVM's intrinsic, which returns both.
+int frexp_exponent(float x) { return isnormal(x) ? exponent_of(x) + 1 : 0; }
+
+float frexp_fraction(float x) {
     return isnormal(x) ? scaled(x, -1 - exponent_of(x)) : is_zero(x) ? as_float(sign_of(x)) : x;
 }

@@ -32,5 +32,10 @@ float fract(float x, $A float *whole) {
 
 float modf(float x, $A float *whole) {
     *whole = trunc(x);
+    return modf_fraction(x);
+}
+
+// This is public for the sake of LLVM's intrinsic, which returns both parts.
+float modf_fraction(float x) {
     return keep_nan(x, as_float((within(x, 0x1p23f) ? dropped(x) : 0) | sign_of(x)));
 }

@@ -2,80 +2,53 @@
 
 LLVM folds two loops into one where they start at the same place. Lanes that are done with the inner
 loop would then go on to the barrier while the others still go round. So each inner loop gets a
-way in of its own, which LLVM can neither remove nor copy.
+preheader, which LLVM can neither remove nor copy.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
+from vc4rt.compiler.llvm.editing import Editor, closure, declare
 from vc4rt.compiler.llvm.flow import Flow, Loop
-from vc4rt.compiler.llvm.listing import SYMBOL, Function, Listing
-from vc4rt.compiler.llvm.module import Block, Instruction, Kernel
-from vc4rt.compiler.primitives import source_name
-
-_LABEL = re.compile(rf"({SYMBOL}):")
-_TARGET = re.compile(rf"label %({SYMBOL})")
-_PHI = re.compile(rf"  (%(?:{SYMBOL})) = (phi .*?) (\[ .* \])")
-_INCOMING = re.compile(rf"\[ (.*?), %({SYMBOL}) \]")
-
-Blocks = dict[str, list[str]]  # the lines under each label
+from vc4rt.compiler.llvm.module import Block, Function, Module
+from vc4rt.compiler.llvm.types import VOID
 
 
-def with_inner_loops_apart(listing: Listing) -> str:
-    """Return the text of a module whose calls are inlined."""
-    text = listing.text
-    for function in listing.functions.values():
-        if barriers := {line for name, line in function.calls if source_name(name) == "barrier"}:
-            blocks = _blocks(function)
-            waiting = {name for name, lines in blocks.items() if not barriers.isdisjoint(lines)}
-            for number, shared in enumerate(_shared_latches(_flow(blocks), blocks, waiting)):
-                _copy_latch(blocks, f"vc4.latch{number}", *shared)
-            if entries := list(_inner_loops(_flow(blocks), waiting)):
-                for number, (header, sources) in enumerate(entries):
-                    _add_way_in(blocks, f"vc4.loop{number}", header, sources)
-                body = "\n".join("\n".join([f"{name}:", *lines]) for name, lines in blocks.items())
-                old = "\n".join([f"{function.header} {{", *function.lines])
-                text = text.replace(old, f"{function.header} {{\n{body}")
-    return text
+def separate(module: Module) -> None:
+    """Take a module whose calls are inlined."""
+    for function in module.definitions:
+        if waiting := blocks_with_barriers(function):
+            editor = Editor(function)
+            for latch, header, sources in list(_shared_latches(Flow(function), waiting)):
+                _copy_latch(editor, latch, header, sources)
+            for header, sources in list(_inner_loops(Flow(function), waiting)):
+                preheader = editor.split_predecessors(header, sources)
+                editor.call(declare(module, "llvm.sideeffect", VOID))
+                editor.made[0].suffix = " convergent"
+                preheader.body[:0] = editor.take()
 
 
-def _blocks(function: Function) -> Blocks:
-    blocks: Blocks = {}
-    if not _LABEL.match(function.lines[0]):  # then the entry takes the first free number
-        lines = blocks[str(len(re.findall(r" %\d+[,)]", function.header)))] = []
-    for line in function.lines:
-        if label := _LABEL.match(line):
-            lines = blocks[label[1]] = []
-        else:
-            lines.append(line)
-    return blocks
-
-
-def _flow(blocks: Blocks) -> Flow:
-    outline = {
-        name: Block(name, body=[Instruction("br", blocks=_TARGET.findall("\n".join(lines)))])
-        for name, lines in blocks.items()
+def blocks_with_barriers(function: Function) -> set[str]:
+    return {
+        name
+        for name, block in function.blocks.items()
+        if any(made.detail == "barrier" for made in block.body)
     }
-    return Flow(Kernel("", [], {}, outline))
 
 
-def _shared_latches(
-    flow: Flow, blocks: Blocks, waiting: set[str]
-) -> Iterator[tuple[str, str, set[str]]]:
+def _shared_latches(flow: Flow, waiting: set[str]) -> Iterator[tuple[Block, Block, set[str]]]:
     """Yield each empty latch that folded loops share, their header, and the inner one's ends."""
     for loop in flow.loops:
         header, after = loop.headers[0], _after_barriers(loop, waiting)
-        for latch in flow.predecessors[header]:
-            code = [line for line in blocks[latch] if line and not _PHI.match(line)]
-            ends = set(flow.predecessors[latch]) - after
-            is_empty = len(code) == 1 and flow.blocks[latch].successors == [header]
-            if latch in after and is_empty and ends and len(loop.headers) == 1:
-                yield latch, header, ends
+        for name in flow.predecessors[header]:
+            latch, ends = flow.blocks[name], set(flow.predecessors[name]) - after
+            is_empty = len(latch.body) == 1 and latch.successors == [header]
+            if name in after and is_empty and ends and len(loop.headers) == 1:
+                yield latch, flow.blocks[header], ends
 
 
-def _inner_loops(flow: Flow, waiting: set[str]) -> Iterator[tuple[str, set[str]]]:
+def _inner_loops(flow: Flow, waiting: set[str]) -> Iterator[tuple[Block, set[str]]]:
     """Yield the header of each, with the blocks that enter it."""
     for loop in flow.loops:
         if len(loop.headers) > 1:
@@ -85,53 +58,27 @@ def _inner_loops(flow: Flow, waiting: set[str]) -> Iterator[tuple[str, set[str]]
         # With a barrier and such a latch, it is two loops that another compiler has folded.
         around = [each for each in (loop, loop.parent) if each and each is not flow.top]
         if inner_latches and any(not waiting.isdisjoint(each.blocks) for each in around):
-            yield loop.headers[0], sources - inner_latches
+            yield flow.blocks[loop.headers[0]], sources - inner_latches
 
 
 def _after_barriers(loop: Loop, waiting: set[str]) -> set[str]:
     """Return the blocks that may follow a barrier in one turn of the loop."""
-    found = waiting & loop.blocks.keys()
-    pending = list(found)
-    while pending:
-        fresh = (loop.blocks.keys() & loop.blocks[pending.pop()].successors) - found
-        fresh -= {*loop.headers}
-        found |= fresh
-        pending += fresh
-    return found
+    inside = loop.blocks.keys() - loop.headers
+    return closure(
+        waiting & loop.blocks.keys(), lambda name: inside.intersection(loop.blocks[name].successors)
+    )
 
 
-def _copy_latch(blocks: Blocks, name: str, latch: str, header: str, sources: set[str]) -> None:
-    copies = _divert(blocks, name, latch, sources)
-    blocks[name].append(f"  br label %{header}")
-    for index, phi in _phis(blocks[header]):
-        value = next(value for value, source in _INCOMING.findall(phi[3]) if source == latch)
-        blocks[header][index] = f"{phi[0]}, [ {copies.get(value, value)}, %{name} ]"
-
-
-def _add_way_in(blocks: Blocks, name: str, header: str, sources: set[str]) -> None:
-    copies = _divert(blocks, name, header, sources)
-    blocks[name] += ["  call void @llvm.sideeffect() convergent", f"  br label %{header}"]
-    for index, phi in _phis(blocks[header]):
-        blocks[header][index] = f"{phi[0]}, [ {copies[phi[1]]}, %{name} ]"
-
-
-def _divert(blocks: Blocks, name: str, target: str, sources: set[str]) -> dict[str, str]:
-    """Send the sources to a new block in the target's place. Return the new name of each phi."""
-    for source in sources:
-        blocks[source] = [
-            _TARGET.sub(lambda to: f"label %{name}" if to[1] == target else to[0], line)
-            for line in blocks[source]
-        ]
-    copies, blocks[name] = {}, []
-    for index, phi in _phis(blocks[target]):
-        incoming = list(_INCOMING.finditer(phi[3]))
-        moved = ", ".join(pair[0] for pair in incoming if pair[2] in sources)
-        left = ", ".join(pair[0] for pair in incoming if pair[2] not in sources)
-        copies[phi[1]] = f"%{name}.{index}"
-        blocks[name].append(f"  {copies[phi[1]]} = {phi[2]} {moved}")
-        blocks[target][index] = f"  {phi[1]} = {phi[2]} {left}"
-    return copies
-
-
-def _phis(lines: list[str]) -> list[tuple[int, re.Match[str]]]:
-    return [(index, phi) for index, line in enumerate(lines) if (phi := _PHI.match(line))]
+def _copy_latch(editor: Editor, latch: Block, header: Block, sources: set[str]) -> None:
+    """Give the sources a latch of their own."""
+    copy = editor.split_predecessors(latch, sources)
+    copy.body[-1].blocks = [header.name]
+    copied = {}
+    for phi in latch.phis:
+        index = phi.blocks.index(copy.name)
+        copied[phi.result] = phi.operands.pop(index)
+        del phi.blocks[index]
+    for phi in header.phis:
+        value = phi.operands[phi.blocks.index(latch.name)]
+        phi.operands.append(copied.get(value, value))
+        phi.blocks.append(copy.name)
