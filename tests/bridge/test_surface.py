@@ -11,6 +11,7 @@ import pytest
 
 import vc4rt
 from vc4rt import aio, sync
+from vc4rt.api.callbacks import callback_parameter
 from vc4rt.api.resource import Resource
 
 CLASSES = [
@@ -103,3 +104,15 @@ def test_a_type_checker_follows_a_users_program(tmp_path):
         text=True,
     )
     assert checked.returncode == 0, checked.stdout
+
+
+def test_every_parameter_that_takes_a_function_is_marked():
+    functions = [m for name in CLASSES for m in members(name).values() if inspect.isfunction(m)]
+    found = {
+        function: name
+        for function in (*functions, vc4rt.open_context)
+        for name, kind in function.__annotations__.items()
+        if re.search("Callable|Callback", kind)
+    }
+    assert len(found) >= 6
+    assert {function: callback_parameter(function).name for function in found} == found

@@ -126,3 +126,19 @@ def test_the_monitors_catch_a_fault_planted_in_an_actor(plant, report, monkeypat
     monkeypatch.setattr("vc4rt.testing.shrink._BUDGET", 0)
     with pytest.raises(Failure, match=report):
         check_graphs(range(80), runs=3)
+
+
+def test_the_news_of_a_lost_device_is_a_message_that_can_be_held():
+    endings = set()
+
+    async def scenario(ctx):
+        hang = (await ctx.build("hang")).kernel("hang")
+        other = ctx.create_queue()
+        failing = ctx.create_queue().enqueue_task(hang, ())
+        follower = other.enqueue_marker([failing])
+        with pytest.raises(vc4rt.Error) as caught:
+            await follower.wait()
+        endings.add(caught.type)
+
+    explore(scenario, runs=100)
+    assert endings == {vc4rt.DeviceLostError, vc4rt.DependencyError}

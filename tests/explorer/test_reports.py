@@ -183,3 +183,34 @@ def test_ctrl_c_ends_the_exploration(inside_the_runtime):
 
     with pytest.raises(KeyboardInterrupt):
         explore(scenario, plugins=[Interrupter()] * inside_the_runtime)
+
+
+def reuse_after_cancelling(reuse, *, earlier=False):
+    async def scenario(ctx):
+        kernel, buffer = (await ctx.build("append")).kernel("append"), await words(ctx)
+        queue = ctx.create_queue()
+        if earlier:
+            queue.enqueue_fill(buffer, 0)
+        with trio.move_on_after(0.00005):
+            await queue.run(kernel, (buffer, 1), 1)
+        await reuse(ctx.create_queue(), buffer)
+        await trio.sleep(1)
+
+    return scenario
+
+
+async def write_to(queue, buffer):
+    await queue.write(buffer, bytes(4))
+
+
+def test_a_cancelled_command_precedes_the_devices_later_work():
+    assert explore(reuse_after_cancelling(write_to), runs=200).runs == 200
+
+
+def test_cancelling_orders_neither_a_map_nor_the_commands_before():
+    async def map_it(queue, buffer):
+        async with queue.map(buffer):
+            pass
+
+    assert failure_of(reuse_after_cancelling(map_it)).kind == "race"
+    assert failure_of(reuse_after_cancelling(write_to, earlier=True)).kind == "race"

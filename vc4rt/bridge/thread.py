@@ -26,6 +26,7 @@ class Loop:
         self._started = threading.Lock()  # unlike an Event, no interrupt can leave it in disorder
         self._started.acquire()
         self._failure: Exception | None = None
+        self._ended = False
 
     def start(self) -> None:
         try:
@@ -41,7 +42,8 @@ class Loop:
     @property
     def running(self) -> bool:
         """False after `shutdown`, and in a forked child."""
-        return self is _loop and self.thread.is_alive()
+        # Not `Thread.is_alive`, which takes the thread for dead once Ctrl-C has interrupted it.
+        return self is _loop and not self._ended
 
     def _main(self) -> None:
         try:
@@ -51,6 +53,8 @@ class Loop:
                 raise
             self._failure = cause
             self._started.release()
+        finally:
+            self._ended = True
 
     async def _serve(self) -> None:
         """The thread makes itself the loop, since whoever started it may have been interrupted."""

@@ -96,7 +96,8 @@ class CommandState(EventState):
             log.debug("command_enqueued", **self._log_fields())
         queue.submit(command)
         if timeout is not None:
-            session.system.nursery.start_soon(self._expire, trio.current_time() + timeout, timeout)
+            deadline = trio.current_time() + timeout
+            session.system.nursery.start_soon(self._expire, deadline, timeout, self.handle())
 
     def reads_into(self, array: Array) -> None:
         self.array = array
@@ -149,7 +150,8 @@ class CommandState(EventState):
         if not self._command.stop and not self.actor.done:
             self._queue.stop(self._command, error)
 
-    async def _expire(self, deadline: float, timeout: float) -> None:
+    async def _expire(self, deadline: float, timeout: float, handle: object) -> None:
+        """This waits as a user's task would, with the event's handle kept alive."""
         with trio.move_on_at(deadline):
             await self.actor.wait_for(Status.COMPLETE)
             return
