@@ -1,8 +1,13 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
 import pytest
+import trio
 from vc4rt_host_opencl import HostOpenCL, driver
 
 import vc4rt
@@ -67,3 +72,47 @@ async def test_what_it_cannot_take_is_a_clear_error(pocl):
         assert caught.value.code == ErrorCode.INVALID_BINARY
         with pytest.raises(vc4rt.Error, match="no IL"):
             await context.create_program_with_il(b"\x03\x02\x23\x07")
+
+
+@pytest.mark.parametrize(
+    ("typedefs", "declaration"),
+    [
+        ("typedef float real;", "global real *p"),
+        ("typedef float real; typedef real number;", "global const number *restrict p"),
+        ("typedef global float *floats;", "floats p"),
+        ("typedef constant float4 *table;", "table p"),
+    ],
+)
+async def test_float64_is_refused_behind_any_typedef(pocl, typedefs, declaration):
+    source = f"""{typedefs} typedef struct hidden hidden; typedef double wide; typedef void none;
+        kernel void k({declaration}, global hidden *h, global wide *w, global none *n) {{}}"""
+    async with vc4rt.open_context(pocl) as context:
+        kernel = (await context.build(source)).kernel("k")
+        doubles = await context.create_buffer(np.zeros(4))
+        with pytest.raises(vc4rt.Error, match="not converted to float32"):
+            kernel.set_arg(0, doubles)
+        for index in (1, 2, 3):
+            kernel.set_arg(index, doubles)
+
+
+async def test_work_goes_on_once_a_cancelled_kernel_has_ended(pocl):
+    source = "kernel void k(volatile global int *x, int n) { while (n--) ++*x; }"
+    async with vc4rt.open_context(pocl) as context:
+        kernel, queue = (await context.build(source)).kernel("k"), context.create_queue()
+        x = await context.create_buffer(np.zeros(1, np.int32))
+        await queue.run(kernel, (x, 0), 1)
+        event = queue.enqueue_kernel(kernel, (x, 100_000_000), 1)
+        await trio.sleep(0.02)
+        event.cancel()
+        await queue.write(x, np.int32([5]))
+        await queue.run(kernel, (x, 1), 1)
+        assert (await queue.read(x)).tolist() == [6]
+
+
+@pytest.mark.parametrize("call", ["write", "launch", "create_buffer", "statistics", "nothing"])
+def test_an_endless_kernel_loses_the_device_and_hangs_nothing(pocl, call):
+    command = [sys.executable, Path(__file__).with_name("endless_kernel.py"), call, "0.5"]
+    variables = os.environ | {"VC4RT_HOST_DEVICE": "Portable"}
+    ran = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout.split() == ["timed-out", *["lost"] * (call != "nothing"), "closed"]

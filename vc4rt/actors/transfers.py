@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vc4rt.actors.command import NO_COUNTERS
-from vc4rt.plugins.contracts import Bytes, Memory
+from vc4rt.plugins.contracts import Bytes, Memory, SteppedMemory
 from vc4rt.plugins.observations import Box
 
 INLINE_BYTES = 1 << 20  # below this, copying costs about as much as a thread hop
@@ -49,7 +49,7 @@ def read(memory: Memory, offset: int, into: NDArray[Any]) -> Steps:
     for start in range(0, len(target), _STEP_BYTES):
         if start:
             yield
-        memory.read(offset + start, target[start : start + _STEP_BYTES])
+        yield from _read(memory, offset + start, target[start : start + _STEP_BYTES])
     if staged is not into:
         into[...] = staged
 
@@ -59,7 +59,7 @@ def write(memory: Memory, offset: int, data: NDArray[Any]) -> Steps:
     for start in range(0, len(source), _STEP_BYTES):
         if start:
             yield
-        memory.write(offset + start, source[start : start + _STEP_BYTES])
+        yield from _write(memory, offset + start, source[start : start + _STEP_BYTES])
 
 
 def fill(memory: Memory, offset: int, size: int, pattern: bytes) -> Steps:
@@ -67,7 +67,7 @@ def fill(memory: Memory, offset: int, size: int, pattern: bytes) -> Steps:
     for start in range(0, size, _FILL_BYTES):
         if start:
             yield
-        memory.write(offset + start, block[: size - start])
+        yield from _write(memory, offset + start, block[: size - start])
 
 
 def read_rect(memory: Memory, box: Box, into: NDArray[Any], host_box: Box) -> Steps:
@@ -89,7 +89,8 @@ def copy(source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target
             for start in range(0, source_box.width, _STEP_BYTES):
                 yield
                 size = min(_STEP_BYTES, source_box.width - start)
-                _put(target, there + start, _get(source, here + start, size))
+                data = yield from _get(source, here + start, size)
+                yield from _put(target, there + start, data)
         return
     here_rows, there_rows = source_box.select(source_view), target_box.select(target_view)
     rows = max(1, _STEP_BYTES // source_box.width)
@@ -100,21 +101,35 @@ def copy(source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target
             there_rows[z : z + slices, y : y + rows] = here_rows[z : z + slices, y : y + rows]
 
 
+def _read(memory: Memory, offset: int, into: Bytes) -> Iterable[None]:
+    if hasattr(memory, "read_steps"):
+        return cast(SteppedMemory, memory).read_steps(offset, into)
+    memory.read(offset, into)
+    return ()
+
+
+def _write(memory: Memory, offset: int, data: Bytes) -> Iterable[None]:
+    if hasattr(memory, "write_steps"):
+        return cast(SteppedMemory, memory).write_steps(offset, data)
+    memory.write(offset, data)
+    return ()
+
+
 def _view(store: Memory | Bytes) -> Bytes | None:
     return store if isinstance(store, np.ndarray) else store.view()
 
 
-def _get(store: Memory | Bytes, offset: int, size: int) -> Bytes:
+def _get(store: Memory | Bytes, offset: int, size: int) -> Generator[None, None, Bytes]:
     if (view := _view(store)) is not None:
         return view[offset : offset + size]
     assert not isinstance(store, np.ndarray)
     data = np.empty(size, np.uint8)
-    store.read(offset, data)
+    yield from _read(store, offset, data)
     return data
 
 
-def _put(store: Memory | Bytes, offset: int, data: Bytes) -> None:
+def _put(store: Memory | Bytes, offset: int, data: Bytes) -> Steps:
     if isinstance(store, np.ndarray):
         store[offset : offset + len(data)] = data
     else:
-        store.write(offset, data)
+        yield from _write(store, offset, data)

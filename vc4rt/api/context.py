@@ -234,6 +234,7 @@ class Context(Resource):
         state, session, system = self._state, self._state.session, self._state.session.system
         if session.thread is not None:
             session.check()
+            session.poll_device()
         objects = state.registry.live()
         return Statistics(
             queue_depths={q.id: q.pending for q in objects if isinstance(q, QueueState)},

@@ -81,6 +81,14 @@ class Session:
         if lost := self.system.lost:
             raise DeviceLostError(lost.code, f"the device is lost: {lost.message}") from lost
 
+    def poll_device(self) -> None:
+        """Ask the backend whether the device has been lost while no call was being made."""
+        try:
+            with backend_call("checking the device"):
+                self.hook.vc4rt_check_device(device=self.opened)
+        except DeviceLostError as error:
+            self.system.lose(HOST, copy_of(error))
+
     def refuse_use(self) -> None:
         self.thread = None
 

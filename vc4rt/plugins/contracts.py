@@ -8,7 +8,7 @@ job at a time, but may allocate, free, copy and build from other threads meanwhi
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -59,6 +59,18 @@ class Memory(Protocol):
         """The bytes in place if the host shares them. Touching the view never crashes, ever."""
 
     def free(self) -> None: ...
+
+
+class SteppedMemory(Memory, Protocol):
+    """Memory behind a driver or a link that may stall. The runtime prefers these two methods.
+
+    Each yields whenever it has waited a few milliseconds, so that its command can be stopped. It
+    must not touch the array between two steps, since it may never be resumed.
+    """
+
+    def read_steps(self, offset: int, into: Bytes) -> Iterator[None]: ...
+
+    def write_steps(self, offset: int, data: Bytes) -> Iterator[None]: ...
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,14 @@ def vc4rt_launch_code(device: Device, launch: CodeLaunch) -> Job | None:
     """Prepare a launch of hand-written QPU code. Only VideoCore backends implement this."""
 
 
+@hookspec
+def vc4rt_check_device(device: Device) -> None:
+    """Raise `vc4rt.DeviceLostError` if the device was lost between calls. Must not block.
+
+    `Context.statistics` asks this, so that a health check sees the loss of an idle device.
+    """
+
+
 @hookspec(firstresult=True)
 def vc4rt_temperature() -> float | None:
     """Return the die temperature in degrees Celsius, or None to pass."""

@@ -66,6 +66,10 @@ class CachingBackend:
         return _SharedDevice()
 
     @hookimpl
+    def vc4rt_check_device(self) -> None:
+        self._plugins.vc4rt_check_device(device=self._device)
+
+    @hookimpl
     def vc4rt_allocate(self, size: int) -> Memory:
         self.before_allocation(size)
         return cast(Memory, self._plugins.vc4rt_allocate(device=self._device, size=size))

@@ -12,7 +12,9 @@ from vc4rt.plugins.contracts import BuildRequest, Finding, KernelLaunch, Program
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.signature import BinaryType
 from vc4rt_host_opencl import description, driver
-from vc4rt_host_opencl.device import HostDevice, HostJob, HostMemory
+from vc4rt_host_opencl.device import HostDevice
+from vc4rt_host_opencl.job import HostJob
+from vc4rt_host_opencl.memory import HostMemory
 from vc4rt_host_opencl.program import HostProgram, build, open_input
 
 
@@ -47,6 +49,10 @@ class HostOpenCL:
         return HostDevice(self._device)
 
     @hookimpl
+    def vc4rt_check_device(self, device: HostDevice) -> None:
+        device.check()
+
+    @hookimpl
     def vc4rt_allocate(self, device: HostDevice, size: int) -> HostMemory:
         return HostMemory(device, size)
 
@@ -56,7 +62,7 @@ class HostOpenCL:
 
     @hookimpl
     def vc4rt_build(self, device: HostDevice, request: BuildRequest) -> HostProgram:
-        return build(device, request)
+        return device.call(lambda: build(device, request))
 
     @hookimpl
     def vc4rt_launch(self, device: HostDevice, launch: KernelLaunch) -> HostJob:

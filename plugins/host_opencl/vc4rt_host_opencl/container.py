@@ -18,7 +18,7 @@ _MAGIC = b"\x89VC4RT-HOST 1\n"  # the digit is the format's version
 
 
 @dataclass(frozen=True)
-class Unit:
+class TranslationUnit:
     """One source to compile. Its texts are bytes, decoded as Latin-1 for the sake of JSON."""
 
     source: str
@@ -30,7 +30,7 @@ class Unit:
 class Container:
     binary_type: BinaryType
     device: str
-    units: tuple[Unit, ...] = ()
+    units: tuple[TranslationUnit, ...] = ()
     kernels: tuple[Signature, ...] = ()
 
 
@@ -48,7 +48,7 @@ def load(data: bytes, device: str) -> tuple[Container, bytes]:
         fields = json.loads(description)
         if fields["device"] != device:
             raise ValueError(f"it was built for {fields['device']}")
-        units = tuple(Unit(**unit) for unit in fields["units"])
+        units = tuple(TranslationUnit(**unit) for unit in fields["units"])
         kernels = tuple(_signature(**kernel) for kernel in fields["kernels"])
         return Container(BinaryType(fields["binary_type"]), device, units, kernels), payload
     except (KeyError, TypeError, ValueError, RecursionError) as error:

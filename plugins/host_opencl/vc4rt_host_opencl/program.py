@@ -19,29 +19,35 @@ from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.signature import BinaryType
 from vc4rt_host_opencl import container
-from vc4rt_host_opencl.container import Container, Unit
+from vc4rt_host_opencl.container import Container, TranslationUnit
 from vc4rt_host_opencl.device import HostDevice
 from vc4rt_host_opencl.driver import cl, label, translated
 from vc4rt_host_opencl.signatures import read_signatures
 
 
 class HostProgram:
-    def __init__(self, contents: Container, log: str = "", built: Any = None) -> None:
+    def __init__(
+        self, device: HostDevice, contents: Container, log: str = "", built: Any = None
+    ) -> None:
         self.binary_type = contents.binary_type
         self.log = log
         self.kernels = {signature.name: signature for signature in contents.kernels}
         self.handles = {name: cl.Kernel(built, name) for name in self.kernels}
-        self._contents, self._built = contents, built
+        self._device, self._contents, self._built = device, contents, built
 
     @cached_property
     def binary(self) -> bytes:
         """Made on demand, because PoCL compiles every kernel to answer."""
         with translated("reading the binary"):
-            payloads = [] if self._built is None else self._built.get_info(cl.program_info.BINARIES)
+            payloads = [] if self._built is None else self._device.call(self._driver_binaries)
         return container.dump(self._contents, b"".join(payloads))
 
     def free(self) -> None:
-        self.handles.clear()
+        self._device.release(self.handles, self._built)
+        self.handles, self._built = {}, None
+
+    def _driver_binaries(self) -> list[bytes]:
+        return list(self._built.get_info(cl.program_info.BINARIES))
 
 
 def open_input(device: HostDevice, program: ProgramInput) -> tuple[Container, bytes]:
@@ -67,9 +73,11 @@ def build(device: HostDevice, request: BuildRequest) -> HostProgram:
 
         if request.step == "compile":
             log = "".join(_log(device, _compile(device, unit)) for unit in units)
-            return HostProgram(Container(BinaryType.COMPILED_OBJECT, name, tuple(units)), log)
+            return HostProgram(
+                device, Container(BinaryType.COMPILED_OBJECT, name, tuple(units)), log
+            )
         if options.create_library:
-            return HostProgram(Container(BinaryType.LIBRARY, name, tuple(units)))
+            return HostProgram(device, Container(BinaryType.LIBRARY, name, tuple(units)))
 
         def make(kernel: str = "", extra: str = "") -> Any:
             extended = _extended(units, kernel, extra) if extra else units
@@ -80,20 +88,20 @@ def build(device: HostDevice, request: BuildRequest) -> HostProgram:
         built = make()
         kernels = tuple(read_signatures(device, built, make))
         contents = Container(BinaryType.EXECUTABLE, name, kernels=kernels)
-        return HostProgram(contents, _log(device, built), built)
+        return HostProgram(device, contents, _log(device, built), built)
 
 
-def _unit(request: BuildRequest) -> Unit:
+def _unit(request: BuildRequest) -> TranslationUnit:
     (program,) = request.inputs
     named = f"#line 1 {json.dumps(program.name, ensure_ascii=False)}\n".encode(errors="replace")
-    return Unit(
+    return TranslationUnit(
         (named + program.data.removeprefix(codecs.BOM_UTF8)).decode("latin-1"),
         f"{request.options} -cl-kernel-arg-info",
         {name: text.decode("latin-1") for name, text in request.headers.items()},
     )
 
 
-def _extended(units: Sequence[Unit], kernel: str, extra: str) -> list[Unit]:
+def _extended(units: Sequence[TranslationUnit], kernel: str, extra: str) -> list[TranslationUnit]:
     """Append text to the unit that looks most like the one that defines a kernel."""
     definition = re.compile(rf"\b{re.escape(kernel)}\s*\([^;{{]*\{{")
     home = max(units, key=lambda unit: bool(definition.search(unit.source)))
@@ -104,7 +112,7 @@ def _program(device: HostDevice, text: str) -> Any:
     return cl._Program(device.context, text.encode("latin-1"))
 
 
-def _build(device: HostDevice, unit: Unit) -> Any:
+def _build(device: HostDevice, unit: TranslationUnit) -> Any:
     program = _program(device, unit.source)
     try:
         program._build(options=unit.options.encode())
@@ -113,7 +121,7 @@ def _build(device: HostDevice, unit: Unit) -> Any:
     return program
 
 
-def _compile(device: HostDevice, unit: Unit) -> Any:
+def _compile(device: HostDevice, unit: TranslationUnit) -> Any:
     program = _program(device, unit.source)
     headers = [(name, _program(device, text)) for name, text in unit.headers.items()]
     try:
@@ -123,7 +131,7 @@ def _compile(device: HostDevice, unit: Unit) -> Any:
     return program
 
 
-def _link(device: HostDevice, units: Sequence[Unit], options: str) -> Any:
+def _link(device: HostDevice, units: Sequence[TranslationUnit], options: str) -> Any:
     objects = [_compile(device, unit) for unit in units]
     if device.device.platform.name == "Portable Computing Language":
         options += " -cl-kernel-arg-info"  # no link option, but PoCL looks for it here
@@ -136,7 +144,7 @@ def _link(device: HostDevice, units: Sequence[Unit], options: str) -> Any:
 def _reload(device: HostDevice, contents: Container, payload: bytes) -> HostProgram:
     program = cl._Program(device.context, [device.device], [payload])
     program._build(options=b"")
-    return HostProgram(contents, _log(device, program), program)
+    return HostProgram(device, contents, _log(device, program), program)
 
 
 def _log(device: HostDevice, program: Any) -> str:

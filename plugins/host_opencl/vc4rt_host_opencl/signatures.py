@@ -36,15 +36,37 @@ def read_signatures(device: HostDevice, program: Any, rebuild: Rebuild) -> list[
     signatures = [_signature(device.device, kernel) for kernel in program.all_kernels()]
     known: dict[str, tuple[str, int]] = {}
     for index, signature in enumerate(signatures):
-        unknown = sorted({p.type_name for p in signature.parameters if not p.size} - known.keys())
-        if unknown:
-            known |= _inspect(device, unknown, signature.name, rebuild)
-        parameters = tuple(
-            p if p.size else replace(p, base_type=known[p.type_name][0], size=known[p.type_name][1])
-            for p in signature.parameters
-        )
+        types = {p: name for p in signature.parameters if (name := _type_to_inspect(p))}
+        values = sorted({name for p, name in types.items() if not p.size} - known.keys())
+        pointees = sorted({name for p, name in types.items() if p.size} - known.keys())
+        try:
+            known |= _inspect(device, values, pointees, signature.name, rebuild)
+        except BuildError:  # a pointer may lead to a type that nothing can be asked of
+            known |= _inspect(device, values, [], signature.name, rebuild)
+        parameters = tuple(_resolved(p, known.get(types.get(p, ""))) for p in signature.parameters)
         signatures[index] = replace(signature, parameters=parameters)
     return signatures
+
+
+def _type_to_inspect(parameter: Parameter) -> str | None:
+    """The type of a value, or the type that a pointer leads to, unless its name says enough."""
+    name = parameter.type_name
+    if parameter.space is AddressSpace.PRIVATE:
+        return None if parameter.size else name
+    if not name.endswith("*"):  # the typedef is of the pointer itself
+        return f"__typeof__(*({name})0)"
+    pointee = name.removesuffix("*").strip()
+    is_plain = pointee in _SIZES or pointee.startswith(("struct ", "union "))
+    return None if is_plain or pointee in ("void", "half") else f"__typeof__({pointee})"
+
+
+def _resolved(parameter: Parameter, found: tuple[str, int] | None) -> Parameter:
+    if found is None:
+        return parameter
+    name, size = found
+    if parameter.space is AddressSpace.PRIVATE:
+        return replace(parameter, base_type=name, size=size)
+    return replace(parameter, base_type=f"{name}*") if name in _SIZES else parameter
 
 
 def _signature(device: Any, kernel: Any) -> Signature:
@@ -82,9 +104,15 @@ def _parameter(device: Any, kernel: Any, index: int) -> Parameter:
 
 
 def _inspect(
-    device: HostDevice, types: Sequence[str], kernel: str, rebuild: Rebuild
+    device: HostDevice,
+    values: Sequence[str],
+    pointees: Sequence[str],
+    kernel: str,
+    rebuild: Rebuild,
 ) -> dict[str, tuple[str, int]]:
-    """Return each type's underlying name and its size."""
+    """Return each type's underlying name, and the size of each type of a value."""
+    if not (types := [*values, *pointees]):
+        return {}
     candidates = [n for n in _SIZES if "double" not in n or device.device.double_fp_config]
     lines = []
     for index, name in enumerate(types):
@@ -92,12 +120,15 @@ def _inspect(
             f"{number} * __builtin_types_compatible_p({name}, {candidate})"
             for number, candidate in enumerate(candidates, 1)
         )
-        lines.append(f"vc4rt_out[{index}] = (uint2)((uint)sizeof({name}), {' + '.join(tests)});")
+        size = f"(uint)sizeof({name})" if name in values else "0"
+        lines.append(f"vc4rt_out[{index}] = (uint2)({size}, {' + '.join(tests)});")
     text = f"\n__kernel void {_INSPECTOR}(__global uint2 *vc4rt_out) {{ {' '.join(lines)} }}\n"
     inspector = cl.Kernel(rebuild(kernel, text), _INSPECTOR)
     answers = np.zeros((len(types), 2), np.uint32)
     buffer = cl.Buffer(device.context, cl.mem_flags.WRITE_ONLY, answers.nbytes)
     inspector.set_arg(0, buffer)
+    for _ in device.wait_until(lambda: device.is_idle):  # or the enqueue may block with the GIL
+        pass
     cl.enqueue_nd_range_kernel(device.transfers, inspector, (1,), (1,))
     cl.enqueue_copy(device.transfers, answers, buffer)
     return {
