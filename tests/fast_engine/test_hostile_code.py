@@ -56,7 +56,10 @@ def test_the_interpreter_survives(seeds):
 
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(300), marks=pytest.mark.long)])
 def test_translated_code_ends_as_interpreted_code_does(seeds):
+    compared = 0
     for seed in seeds:
         for code in (noise(seed), damaged(seed)):
             interpreted, translated = outcome("interpreted", code), outcome("translated", code)
             assert interpreted == translated or None in (interpreted, translated), seed
+            compared += None not in (interpreted, translated)
+    assert compared >= 1.5 * len(seeds)  # so that endless code cannot hide every difference

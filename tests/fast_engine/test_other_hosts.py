@@ -33,8 +33,8 @@ class Host:
         toolchain.compile_object(source, self._target, folder / "bare.o")
 
     def install(self, source):
-        toolchain.compile_object(source, self._target, self._folder / "unit.o")
-        link = "ld.lld", "--allow-multiple-definition", "bare.o", "unit.o", "-o", "engine"
+        toolchain.compile_object(source, self._target, self._folder / "fragment.o")
+        link = "ld.lld", "--allow-multiple-definition", "bare.o", "fragment.o", "-o", "engine"
         toolchain.run_zig(link, self._folder)
 
     def compare(self, code, seed):

@@ -20,6 +20,7 @@ from enum import Enum
 from typing import Any
 
 from vc4rt.errors import Error, ErrorCode
+from vc4rt.qpu import claims
 from vc4rt.qpu.executable import Code, Executable, Kernel, Uniform, Version
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
 from vc4rt.qpu.shape import Bits
@@ -202,6 +203,7 @@ def _check_code(code: Code, argument_words: int) -> None:
     count, rest = divmod(len(code.instructions), INSTRUCTION_BYTES)
     _require(count and not rest, "a kernel's code is not a whole number of instructions")
     _require(len(code.lines) in (0, count), "a kernel's line table does not fit its code")
+    _require(claims.is_well_formed(code.claims, count), "a kernel's claims do not fit its code")
     _require(len(code.uniforms) <= MAX_UNIFORMS, f"a kernel has over {MAX_UNIFORMS:,} uniforms")
     for kind, index in code.uniforms:
         limit = argument_words if kind is Uniform.ARGUMENT else 3 if kind in _TAKE_DIMENSION else 1

@@ -50,6 +50,7 @@ class Code:
     frame_bytes: int  # of private memory, spills and saved registers, for 16 work-items
     lines: tuple[int, ...] = ()  # format 1 only: the source line of each instruction, or 0
     source_map: bytes = b""  # packed: see `vc4rt.qpu.source_map`
+    claims: bytes = b""  # packed: see `vc4rt.qpu.claims`
 
 
 @dataclass(frozen=True)

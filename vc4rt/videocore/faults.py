@@ -1,17 +1,15 @@
-"""A stray address, told in the terms of the kernel's source."""
+"""A bad address, told in the terms of the kernel's source."""
 
 from __future__ import annotations
 
 from vc4rt.errors import Error
 from vc4rt.plugins.contracts import KernelLaunch, Span
+from vc4rt.qpu import claims
 from vc4rt.qpu.executable import Code
-from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES
 from vc4rt.qpu.source_map import SourceMap
 from vc4rt.signature import AddressSpace
-from vc4rt.videocore.kernels import region_of
+from vc4rt.videocore.kernels import NULL_REGION, region_of
 from vc4rt.videocore.machine import Region
-
-_NULL = Region(0, 0, True)
 
 
 class AddressError(Error):
@@ -24,29 +22,38 @@ class AddressError(Error):
 
 def explain(error: AddressError, launch: KernelLaunch, code: Code | None, code_address: int) -> str:
     """Add the source line and the nearest argument, as far as they are known."""
-    message = _place(error, code, code_address) + error.message
+    message, claim = error.message, claims.NO_CLAIM
+    if code:
+        link_offset = error.link - code_address
+        message = _place(code, error.instruction, claims.call_index(link_offset)) + message
+        claim = claims.claim_at(code.claims, error.instruction, link_offset)
     parameters = launch.program.kernels[launch.kernel].parameters
-    pointers = {
-        parameter.name or str(index): region_of(value, True) if isinstance(value, Span) else _NULL
-        for index, (parameter, value) in enumerate(zip(parameters, launch.arguments, strict=True))
-        if parameter.space in (AddressSpace.GLOBAL, AddressSpace.CONSTANT)
-    }
-    if not pointers:
+    pointers = [
+        (
+            each.name or str(index),
+            region_of(value, True) if isinstance(value, Span) else NULL_REGION,
+        )
+        for index, (each, value) in enumerate(zip(parameters, launch.arguments, strict=True))
+        if each.space in (AddressSpace.GLOBAL, AddressSpace.CONSTANT)
+    ]
+    meant = [each for index, each in enumerate(pointers) if claim.allows(index, len(pointers))]
+    if not meant:
         return message
-    name = min(pointers, key=lambda name: _distance(error.address, pointers[name]))
-    start, size, _ = pointers[name]
+    name, (start, size, _) = min(meant, key=lambda each: _distance(error.address, each[1]))
     if not size:
         return f"{message}; the nearest argument, {name}, is null"
     byte = error.address - start
-    return f"{message}; that is byte {byte:,} of the nearest argument, {name}, which has {size:,}"
+    message += f"; that is byte {byte:,} of the nearest argument, {name}, which has {size:,}"
+    if not 0 <= byte < size:
+        for other, region in pointers:
+            if 0 <= error.address - region.address < region.size:
+                return f"{message}. It lies in {other}, which this access is not meant for"
+    return message
 
 
-def _place(error: AddressError, code: Code | None, code_address: int) -> str:
+def _place(code: Code, instruction: int, call: int) -> str:
     """Name the line and each call that led to it, with the file if it is not the kernel's."""
-    if code is None:
-        return ""
-    call = (error.link - code_address) // INSTRUCTION_BYTES - 1 - DELAY_SLOTS
-    location = SourceMap.of(code).origin(error.instruction, call).location
+    location = SourceMap.of(code).origin(instruction, call).location
     places = [place for place in location.chain() if place.line] if location else []
     names = [
         f"line {place.line}" if place.file == places[-1].file else f"{place.file}:{place.line}"

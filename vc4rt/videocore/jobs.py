@@ -117,16 +117,17 @@ class KernelJob(_Job):
         units = range(first, first + count)
         table = plan.table(units, len(call.arguments) // 4, address_of(workspace), printed)
         workspace.write(0, table.fill(call.arguments))
-        regions = tuple(call.regions)
-        return Dispatch(
+        dispatch = Dispatch(
             plan.code,
             self._code_address,
             table.addresses,
-            regions,
+            tuple(call.regions),
             plan.independent,
             plan.atomics,
             plan.compiled,
-        ), count
+            call.buffers,
+        )
+        return dispatch, count
 
     def _explain(self, error: Error) -> str:
         if isinstance(error, faults.AddressError):
@@ -144,7 +145,11 @@ class KernelJob(_Job):
             self._code_address = address_of(self._code)
         size = call.plan.layout.workspace_bytes
         workspace = self._workspace = self._device.borrow(size)
-        call.regions.append(Region(address_of(workspace), size, True))
+        start, layout = address_of(workspace), call.plan.layout
+        streams = layout.qpus * layout.stream_bytes if call.plan.compiled else 0
+        call.regions.append(Region(start, streams, False))
+        if size > streams:
+            call.regions.append(Region(start + streams, size - streams, True))
         for offset, contents in call.contents:
             workspace.write(offset, np.frombuffer(contents, np.uint8))
         return workspace

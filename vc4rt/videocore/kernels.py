@@ -15,6 +15,7 @@ from vc4rt.videocore.device import address_of
 from vc4rt.videocore.machine import Region
 from vc4rt.videocore.uniforms import Layout, UniformTable
 
+NULL_REGION = Region(0, 0, False)
 _NULL = bytes(4)
 _MOST_PLANS = 64  # for each kernel
 
@@ -52,6 +53,7 @@ class Call:
     arguments: bytes  # whole words
     regions: list[Region]
     contents: list[tuple[int, bytes]] = field(default_factory=list)  # for the workspace, by offset
+    buffers: int = 0  # as in a `Dispatch`
 
 
 class LoadedKernel(Protocol):
@@ -82,7 +84,9 @@ class NativeKernel:
             elif isinstance(argument, bytes):
                 words += argument + _NULL[: -len(argument) % 4]
             else:
-                if argument is not None:
+                if argument is None:
+                    regions.append(NULL_REGION)
+                else:
                     local.append((len(words) // 4, argument))
                 words += _NULL
         aliased = kernel.aliased_code is not None and written_overlap(regions)
@@ -96,9 +100,10 @@ class NativeKernel:
         )
         if (plan := self._plans.get(key)) is None:
             plan = _keep(self._plans, key, self._plan(kernel, launch, aliased, local))
+        buffers = len(regions)
         if self._data:
             regions.append(Region(self._data_address, len(self._data), False))
-        return Call(plan, words, regions)
+        return Call(plan, words, regions, buffers=buffers)
 
     def _plan(
         self, kernel: Kernel, launch: KernelLaunch, aliased: bool, local: list[tuple[int, int]]

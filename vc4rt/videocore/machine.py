@@ -34,6 +34,7 @@ class Dispatch:
     # With `independent`: the mutex also guards read-modify-write of memory, so it must be real.
     atomics: bool = True
     compiled: Code | None = None  # what our compiler says of the code
+    buffers: int = 0  # with `compiled`: so many regions come first, one for each buffer argument
 
 
 class Execution(Protocol):

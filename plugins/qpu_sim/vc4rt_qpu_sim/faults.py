@@ -17,6 +17,16 @@ def bad_address(qpu: int, index: int, access: str, address: int, link: int) -> E
     """``access`` is "TMU load", "DMA load", "DMA store" or "uniform read"."""
     allowed = "writable buffers" if access == "DMA store" else "buffers"
     cause = f"{access} at address {address:#010x} is outside the launch's {allowed}"
+    return _at_address(qpu, index, cause, address, link)
+
+
+def misaligned(qpu: int, index: int, access: str, address: int, link: int) -> Error:
+    """``access`` is "TMU load" or "DMA"."""
+    cause = f"{access} at address {address:#010x} is not aligned to its items"
+    return _at_address(qpu, index, cause, address, link)
+
+
+def _at_address(qpu: int, index: int, cause: str, address: int, link: int) -> Error:
     error = AddressError(*fault(qpu, index, cause).args)
     error.address, error.instruction, error.link = address, index, link
     return error

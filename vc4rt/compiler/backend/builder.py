@@ -22,6 +22,7 @@ from vc4rt.compiler.backend.ir import (
     Value,
     signed,
 )
+from vc4rt.qpu.claims import NO_CLAIM, Claim
 from vc4rt.qpu.executable import Uniform
 
 Source = Value | int | float  # a number stands for the constant with its bits
@@ -86,15 +87,24 @@ class Builder(Attribution):
     def nonzero(self, value: Source) -> Value:
         return self.negate(self("eq", value, 0))
 
-    def effect(self, op: str, *sources: Source, attr: Attribute = None) -> Value:
+    def effect(
+        self, op: str, *sources: Source, attr: Attribute = None, claim: Claim = NO_CLAIM
+    ) -> Value:
         """Add a memory operation or a barrier, which keeps its place among the others."""
-        value = Value(op, tuple(map(self.const, sources)), attr, origin=self.origin)
+        value = Value(op, tuple(map(self.const, sources)), attr, origin=self.origin, claim=claim)
         self.body.append(value)
         return value
 
-    def gather(self, address: Value) -> Value:
+    def gather(self, address: Value, claim: Claim = NO_CLAIM) -> Value:
         """Load a word that no store has changed, so that one load serves for all."""
-        return self._make("gather", (address,))
+        made = self._made.get(("gather", (address,)))
+        value = made or self._make("gather", (address,))
+        if made:  # then it must allow both
+            claim = Claim(
+                claim.reach | made.claim.reach, min(claim.whole_bytes, made.claim.whole_bytes)
+            )
+        value.claim = claim
+        return value
 
     def _make(self, op: str, args: tuple[Value, ...]) -> Value:
         nonzero_bits = known_bits.nonzero_bits(op, args)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from vc4rt.qpu.claims import NO_CLAIM, Claim
 from vc4rt.qpu.executable import UniformKey
 from vc4rt.qpu.origins import UNKNOWN, Origin
 
@@ -86,6 +87,7 @@ class Value:
     attr: Attribute = None
     nonzero_bits: int = WORD  # its known bits: all the others are zero
     origin: Origin = UNKNOWN
+    claim: Claim = NO_CLAIM  # of a memory operation
 
     @property
     def constant(self) -> int | None:

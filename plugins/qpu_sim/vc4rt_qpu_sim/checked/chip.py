@@ -24,10 +24,11 @@ class Chip:
         self._random = np.random.PCG64(seed)
         self.sfu_salt = int(self.garbage()[0])
         self.sfu_bits = 11 if strict else 14  # the worst and the best that are reported
-        self.memory = Memory(ram, dispatch.regions, strict)
+        self.memory = Memory(ram, dispatch.regions, dispatch.buffers, strict)
+        self.claims = dispatch.compiled.claims if dispatch.compiled else b""
         self.vpm = self.garbage(VPM_ROWS).view(np.uint8)
-        self.loader = Loader(self.memory, self.vpm, self.memory.loads, strict)
-        self.storer = Storer(self.memory, self.vpm, self.memory.stores, strict)
+        self.loader = Loader(self.memory, self.vpm, strict)
+        self.storer = Storer(self.memory, self.vpm, strict)
         self.mutex_holder: int | None = None
         self.semaphores = [0] * SEMAPHORES
         self.interrupts = 0

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vc4rt.plugins.contracts import Bytes
 from vc4rt.qpu.isa import LANES, VPM_ROWS
-from vc4rt_qpu_sim.checked.lanes import FaultError
+from vc4rt_qpu_sim.checked.lanes import AlignmentError, FaultError
 from vc4rt_qpu_sim.checked.memory import Bounds, Memory
 from vc4rt_qpu_sim.checked.vpm import ROW_BYTES, field
 
@@ -56,8 +56,8 @@ class Channel(ABC):
     If ``strict``, a QPU may use only the words that it wrote last of all QPUs.
     """
 
-    def __init__(self, memory: Memory, vpm: Bytes, bounds: Bounds, strict: bool) -> None:
-        self._memory, self._vpm, self._bounds, self._strict = memory, vpm, bounds, strict
+    def __init__(self, memory: Memory, vpm: Bytes, strict: bool) -> None:
+        self._memory, self._vpm, self._strict = memory, vpm, strict
         self._words: dict[tuple[int, str], int] = {}
         self._last_writer: dict[str, int] = {}
         self._transfer: tuple[int, int, Block] | None = None
@@ -66,15 +66,15 @@ class Channel(ABC):
         self._words[qpu, name] = word
         self._last_writer[name] = qpu
 
-    def start(self, qpu: int, address: int) -> Block:
+    def start(self, qpu: int, address: int, bounds: Bounds) -> Block:
         self._finish()  # the QPU stalls until the engine is free
         block = self._block(qpu)
         if address % block.item_bytes or block.pitch % block.item_bytes:
-            raise FaultError(f"DMA at address {address:#010x} is not aligned to its items")
+            raise AlignmentError("DMA", address)
         rows, row_bytes = block.rows.shape
-        if not self._bounds.holds(address, (rows - 1) * block.pitch + row_bytes):
+        if not bounds.holds(address, (rows - 1) * block.pitch + row_bytes):
             for row in range(rows):
-                self._bounds.check(address + row * block.pitch, row_bytes)
+                bounds.check(address + row * block.pitch, row_bytes)
         self._transfer = qpu, address, block
         return block
 

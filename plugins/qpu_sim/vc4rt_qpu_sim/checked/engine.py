@@ -16,7 +16,7 @@ from vc4rt.qpu.restrictions import SLOT, Violation, broken
 from vc4rt.videocore.machine import Dispatch
 from vc4rt_qpu_sim import faults
 from vc4rt_qpu_sim.checked.chip import Chip
-from vc4rt_qpu_sim.checked.lanes import AddressError, FaultError
+from vc4rt_qpu_sim.checked.lanes import AddressError, AlignmentError, FaultError
 from vc4rt_qpu_sim.checked.qpu import Qpu
 from vc4rt_qpu_sim.checked.steps import Step, describe, prepare
 from vc4rt_qpu_sim.ram import Ram
@@ -100,7 +100,8 @@ class CheckedExecution:
                 raise faults.fault(qpu.index, qpu.pc, str(error)) from None
             except AddressError as error:
                 access, address = error.args
-                raise faults.bad_address(qpu.index, qpu.pc, access, address, qpu.link) from None
+                wording = faults.misaligned if type(error) is AlignmentError else faults.bad_address
+                raise wording(qpu.index, qpu.pc, access, address, qpu.link) from None
             if wait and qpu.executed == before:
                 waits[qpu.index] = qpu.pc, wait
         if len(waits) == len(order):

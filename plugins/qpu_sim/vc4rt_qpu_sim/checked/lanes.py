@@ -24,6 +24,10 @@ class AddressError(Exception):
     """The arguments are the kind of access and the address."""
 
 
+class AlignmentError(AddressError):
+    """The address is allowed, but does not suit the size of the items."""
+
+
 def splat(value: int) -> Vector:
     return np.full(LANES, value, np.uint32)
 

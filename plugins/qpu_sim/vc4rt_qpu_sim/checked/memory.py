@@ -14,8 +14,9 @@ import numpy as np
 
 from vc4rt.plugins.contracts import Bytes
 from vc4rt.qpu.activity import LINE_BYTES
+from vc4rt.qpu.claims import Claim
 from vc4rt.videocore.machine import Region
-from vc4rt_qpu_sim.checked.lanes import AddressError, Vector
+from vc4rt_qpu_sim.checked.lanes import AddressError, AlignmentError, Vector
 from vc4rt_qpu_sim.ram import Ram
 
 _L2_WAYS, _L2_SETS = 4, 128
@@ -46,33 +47,50 @@ class Bounds:
         return self._ends[bisect_right(self._starts, address) - 1]
 
 
+class Reach:
+    """The bounds of each kind of access that makes one claim."""
+
+    def __init__(self, regions: list[Region]) -> None:
+        self.gathers = Bounds("TMU load", regions, 4)
+        self.loads = Bounds("DMA load", regions, LINE_BYTES)
+        self.stores = Bounds("DMA store", (region for region in regions if region.writable), 1)
+
+
 class Memory:
     """If ``strict``, no line ever leaves the cache. Otherwise the cache is the chip's 32 KiB L2."""
 
-    def __init__(self, ram: Ram, regions: tuple[Region, ...], strict: bool) -> None:
+    def __init__(self, ram: Ram, regions: tuple[Region, ...], buffers: int, strict: bool) -> None:
         self._base, self._bytes = ram.base, ram.data
         self._words = ram.data.view(np.uint32)
         self._strict = strict
         self._uniforms = Bounds("uniform read", regions, 4)
-        self._gathers = Bounds("TMU load", regions, 4)
-        self.loads = Bounds("DMA load", regions, LINE_BYTES)
-        self.stores = Bounds("DMA store", (region for region in regions if region.writable), 1)
+        self._regions, self._buffers = regions, buffers
+        self._reaches: dict[Claim, Reach] = {}
         self._cached: set[int] = set()
         self._stale: dict[int, list[int]] = {}  # the words of cached lines that were stored to
         self._sets: defaultdict[int, list[int]] = defaultdict(list)  # least recently used first
+
+    def reach(self, claim: Claim) -> Reach:
+        if claim not in self._reaches:
+            allowed = [r for i, r in enumerate(self._regions) if claim.allows(i, self._buffers)]
+            self._reaches[claim] = Reach(allowed)
+        return self._reaches[claim]
 
     def uniform(self, address: int) -> int:
         self._uniforms.check(address, 4)
         self._cache([address // LINE_BYTES, (address + _UNIFORM_PREFETCH) // LINE_BYTES])
         return self._word(address)
 
-    def gather(self, addresses: Vector) -> tuple[Vector, list[int]]:
+    def gather(self, addresses: Vector, claim: Claim) -> tuple[Vector, list[int]]:
         """Return the word at each address, and the line that it is in."""
         each = [address & ~3 for address in addresses.tolist()]
-        lowest = min(each)
-        if not self._gathers.holds(lowest, max(each) + 4 - lowest):
+        lowest, bounds = min(each), self.reach(claim).gathers
+        if not bounds.holds(lowest, max(each) + 4 - lowest):
             for address in each:
-                self._gathers.check(address, 4)
+                bounds.check(address, 4)
+        for address in addresses.tolist() if claim.whole_bytes > 1 else ():
+            if address % 4 + claim.whole_bytes > 4:
+                raise AlignmentError("TMU load", address)
         lines = [address // LINE_BYTES for address in each]
         self._cache(lines)
         if self._stale.keys().isdisjoint(lines):

@@ -45,8 +45,8 @@ def pack_register(code: int, is_float: bool, value: Vector, old: Vector) -> Vect
 
 def pack_colour(code: int, value: Vector, old: Vector) -> Vector:
     """Return what a destination holds after a packed write of the mul result."""
-    unit = signed(value).clip(0, 0x3F80_0000).view(np.float32)  # floats order as integers do
-    return _insert(code, (unit.astype(np.float64) * 255 + 0.5).astype(np.uint32), old)
+    share = signed(value).clip(0, 0x3F80_0000).view(np.float32)  # floats order as integers do
+    return _insert(code, (share.astype(np.float64) * 255 + 0.5).astype(np.uint32), old)
 
 
 def _insert(place: int, value: Vector, old: Vector) -> Vector:

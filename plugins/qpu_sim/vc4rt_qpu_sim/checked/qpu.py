@@ -8,6 +8,7 @@ from functools import partial
 from operator import ne
 
 from vc4rt.qpu.activity import LINE_BYTES, RECENT_LINES
+from vc4rt.qpu.claims import Claim, claim_at
 from vc4rt.qpu.effects import FILE_REGISTERS, SFU, File
 from vc4rt.qpu.isa import LANES, TMU_DEPTH, Mux, Read, Write
 from vc4rt.qpu.launch import LINK_REGISTER
@@ -45,6 +46,9 @@ class Qpu:
     def link(self) -> int:
         return int(self.registers[FILE_START["a"] + LINK_REGISTER][0])
 
+    def _claim(self) -> Claim:
+        return claim_at(self.chip.claims, self.pc, self.link - self.chip.code_address)
+
     def unfinished(self) -> str | None:
         """Name what a QPU must not leave behind when it ends."""
         chip = self.chip
@@ -71,7 +75,7 @@ class Qpu:
     def request_gather(self, addresses: Vector, tmu: int) -> None:
         if len(self._tmus[tmu]) == TMU_DEPTH:
             raise FaultError(f"more than {TMU_DEPTH} loads are queued on TMU {tmu}")
-        words, lines = self.chip.memory.gather(addresses)
+        words, lines = self.chip.memory.gather(addresses, self._claim())
         self._tmus[tmu].append(words)
         self._count_request(lines[0], touched=1 + sum(map(ne, lines, lines[1:])))
 
@@ -130,7 +134,9 @@ class Qpu:
         self._vpm_writer.write(value)
 
     def start_dma(self, address: Vector, file: File) -> None:
-        block = self._channel(file).start(self.index, int(address[0]))
+        reach = self.chip.memory.reach(self._claim())
+        bounds = reach.loads if file == "a" else reach.stores
+        block = self._channel(file).start(self.index, int(address[0]), bounds)
         self.chip.rows[self.pc] += len(block.rows)
         self.chip.volume[self.pc] += block.rows.size
 

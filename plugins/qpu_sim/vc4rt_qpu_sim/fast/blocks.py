@@ -9,10 +9,10 @@ from vc4rt.qpu.activity import Counts
 from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES, LoadMode, Signal
 
 # The C compiler's time, counted in the instructions that translated code must run to win it back.
-UNIT_COST = 10_000_000
+FRAGMENT_COST = 10_000_000
 INSTRUCTION_COST = 150_000
 
-_UNIT_INSTRUCTIONS = 600  # the C compiler's time grows faster than a function's length
+_FRAGMENT_INSTRUCTIONS = 600  # the C compiler's time grows faster than a function's length
 _BLOCK_INSTRUCTIONS = 200
 _TOO_COLD = INSTRUCTION_COST // 100  # executions; hotter blocks do not pay for one with fewer
 
@@ -39,7 +39,7 @@ class Blocks:
     def worth_translating(
         self, executions: Counts, translated: NDArray[np.bool_], instructions: int
     ) -> tuple[list[int], float]:
-        """Return the starts of as many of the hottest blocks as would together repay a unit.
+        """Return the starts of as many of the hottest blocks as would together repay a fragment.
 
         The untranslated blocks are taken to run this many instructions, shared out as in
         ``executions``. Also return the share that stays with the interpreter.
@@ -49,7 +49,7 @@ class Blocks:
         sizes = self._sizes[order]
         shares = runs[order] * sizes / max(runs @ self._sizes, 1)
         gains = shares * instructions
-        repaid = np.cumsum(gains - INSTRUCTION_COST * sizes) >= UNIT_COST
-        fits = (np.cumsum(sizes) <= _UNIT_INSTRUCTIONS) & (gains >= _TOO_COLD * sizes)
+        repaid = np.cumsum(gains - INSTRUCTION_COST * sizes) >= FRAGMENT_COST
+        fits = (np.cumsum(sizes) <= _FRAGMENT_INSTRUCTIONS) & (gains >= _TOO_COLD * sizes)
         count = np.flatnonzero(repaid & fits).max(initial=-1) + 1
         return sorted(self.starts[order[:count]].tolist()), float(shares[count:].sum())

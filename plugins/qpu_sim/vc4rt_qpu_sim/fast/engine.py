@@ -135,6 +135,7 @@ class FastExecution:
 
 def pack_request(ram: Ram, dispatch: Dispatch, threads: int) -> bytes:
     """Return a Request, as in native/scheduler.c."""
+    claims = dispatch.compiled.claims if dispatch.compiled else b""
     words = (
         ram.base,
         len(ram.data),
@@ -144,10 +145,12 @@ def pack_request(ram: Ram, dispatch: Dispatch, threads: int) -> bytes:
         dispatch.atomics,
         len(dispatch.uniforms_addresses),
         len(dispatch.regions),
+        dispatch.buffers,
+        len(claims),
         *dispatch.uniforms_addresses,
         *chain.from_iterable(dispatch.regions),
     )
-    return array("I", words).tobytes()
+    return array("I", words).tobytes() + claims
 
 
 def _cores() -> int:

@@ -25,6 +25,7 @@ class Fault(IntEnum):
     DMA_LOAD = auto()
     DMA_STORE = auto()
     UNIFORMS_ALIGNMENT = auto()
+    TMU_ALIGNMENT = auto()
     DMA_ALIGNMENT = auto()
     DMA_SHAPE = auto()
     DMA_OVERHANG = auto()
@@ -41,9 +42,9 @@ _ACCESSES = {
     Fault.DMA_LOAD: "DMA load",
     Fault.DMA_STORE: "DMA store",
 }
+_MISALIGNED = {Fault.TMU_ALIGNMENT: "TMU load", Fault.DMA_ALIGNMENT: "DMA"}
 _CAUSES = {
     Fault.UNIFORMS_ALIGNMENT: "uniforms address {:#010x} is not aligned",
-    Fault.DMA_ALIGNMENT: "DMA at address {:#010x} is not aligned to its items",
     Fault.DMA_SHAPE: "a DMA set-up is reserved or has an unknown effect",
     Fault.DMA_OVERHANG: "a DMA block passes column 15 or row 63 of the VPM",
     Fault.BAD_SETUP: "a VPM set-up is reserved",
@@ -61,6 +62,8 @@ def word_at(code: bytes, index: int) -> int:
 def fault_error(code: bytes, fault: Fault, qpu: int, index: int, detail: int, link: int) -> Error:
     if fault in _ACCESSES:
         return faults.bad_address(qpu, index, _ACCESSES[fault], detail, link)
+    if fault in _MISALIGNED:
+        return faults.misaligned(qpu, index, _MISALIGNED[fault], detail, link)
     if fault == Fault.STRAY:
         return faults.bad_jump(qpu, index, detail)
     if fault == Fault.TMU_EMPTY:

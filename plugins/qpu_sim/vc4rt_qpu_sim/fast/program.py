@@ -16,17 +16,17 @@ from vc4rt.errors import Error
 from vc4rt.qpu.activity import Counts
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
 from vc4rt_qpu_sim.fast import toolchain, translator
-from vc4rt_qpu_sim.fast.blocks import UNIT_COST, Blocks
+from vc4rt_qpu_sim.fast.blocks import FRAGMENT_COST, Blocks
 from vc4rt_qpu_sim.fast.counts import report_type
 from vc4rt_qpu_sim.fast.decoded import Decoded
 from vc4rt_qpu_sim.fast.runtime import LIBRARIES, Runtime, in_background
 
-# A launch this long is likely to be repeated, so its code gets one small unit on credit.
+# A launch this long is likely to be repeated, so its code gets one small fragment on credit.
 _LONG_LAUNCH = 2_000_000  # instructions
-_CREDIT = 4 * UNIT_COST
-_FIRST_TRY = 2 * UNIT_COST
-_UNIT_SECONDS = 30  # LLVM has been seen to loop for ever on odd code
-_UNITS_LIMIT = 16  # each holds a file descriptor
+_CREDIT = 4 * FRAGMENT_COST
+_FIRST_TRY = 2 * FRAGMENT_COST
+_FRAGMENT_SECONDS = 30  # LLVM has been seen to loop for ever on odd code
+_FRAGMENTS_LIMIT = 16  # each holds a file descriptor
 _PROGRAMS_KEPT = 64
 
 
@@ -56,13 +56,13 @@ class Program:
         Return whether this is on credit.
         """
         with self._lock:
-            if self._gave_up or not self.settle(0) or len(self._libraries) == _UNITS_LIMIT:
+            if self._gave_up or not self.settle(0) or len(self._libraries) == _FRAGMENTS_LIMIT:
                 return False
             on_credit = self._has_credit and interpreted >= _LONG_LAUNCH
             if on_credit or self.interpreted >= self._next_try:
                 self._has_credit &= not on_credit
                 expected = self.interpreted + on_credit * _CREDIT
-                self._task = in_background(partial(self._add_unit, executions(), expected))
+                self._task = in_background(partial(self._add_fragment, executions(), expected))
             elif not self._searched_disk:
                 self._task = in_background(self._load_from_disk)
             return on_credit
@@ -81,7 +81,7 @@ class Program:
         """Translate the blocks that start at these indexes, now."""
         assert self.decoded
         source = translator.source(self.decoded, self.blocks, starts)
-        image = toolchain.compile_library(source, _UNIT_SECONDS)
+        image = toolchain.compile_library(source, _FRAGMENT_SECONDS)
         LIBRARIES.put(self._next_key(), image)
         self._install(image)
 
@@ -89,7 +89,7 @@ class Program:
     def blocks(self) -> Blocks:
         return Blocks(self.code)
 
-    def _add_unit(self, executions: Counts, expected: int) -> None:
+    def _add_fragment(self, executions: Counts, expected: int) -> None:
         assert self.decoded
         if not self._searched_disk:
             self._load_from_disk()
@@ -110,8 +110,8 @@ class Program:
 
     def _load_from_disk(self) -> None:
         self._searched_disk = True
-        with contextlib.suppress(Error):  # such a unit is made again
-            while len(self._libraries) < _UNITS_LIMIT and (
+        with contextlib.suppress(Error):  # such a fragment is made again
+            while len(self._libraries) < _FRAGMENTS_LIMIT and (
                 image := LIBRARIES.get(self._next_key())
             ):
                 self._install(image)

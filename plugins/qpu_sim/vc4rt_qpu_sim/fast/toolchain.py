@@ -23,6 +23,7 @@ from pathlib import Path
 from vc4rt.cache import digest
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu import activity, isa
+from vc4rt.qpu.claims import OF_CALLER, OWN_MEMORY_BIT
 from vc4rt.qpu.launch import LINK_REGISTER
 from vc4rt_qpu_sim.fast.outcomes import Fault, Status
 from vc4rt_qpu_sim.fast.steps import MOST_STEPS, Slot
@@ -75,7 +76,7 @@ def _prelude() -> str:
     for module in (isa, activity):
         values |= {name: value for name, value in vars(module).items() if type(value) is int}
     values |= {"MONOTONIC_CLOCK": time.CLOCK_MONOTONIC, "MOST_STEPS": MOST_STEPS}
-    values |= {"LINK_REGISTER": LINK_REGISTER}
+    values |= {"LINK_REGISTER": LINK_REGISTER, "OF_CALLER": OF_CALLER, "OWN_BIT": OWN_MEMORY_BIT}
     return "enum {" + ", ".join(f"{name} = {value}" for name, value in values.items()) + "};\n"
 
 

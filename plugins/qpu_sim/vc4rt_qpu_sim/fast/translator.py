@@ -23,17 +23,17 @@ _LONGEST_STRETCH = 64  # steps; its operands all stay alive to its end
 
 def source(decoded: Decoded, blocks: Blocks, chosen: list[int]) -> str:
     """Return a library whose ``vc4rt_install`` enters these blocks in a table of translations."""
-    unit = _Unit(blocks.length, chosen)
+    fragment = _Fragment(blocks.length, chosen)
     body: list[str] = []
     for start in chosen:
-        body += unit.block(start, blocks.end_of(start), decoded.steps_from(start))
+        body += fragment.block(start, blocks.end_of(start), decoded.steps_from(start))
         time.sleep(0)  # lets an event loop have the GIL
-    kept = [slot for slot in sorted(unit.variables) if slot < Slot.TEMPORARIES]
+    kept = [slot for slot in sorted(fragment.variables) if slot < Slot.TEMPORARIES]
     lines = [
         '#include "meaning.h"',
-        "static i64 unit(Qpu *restrict q, i64 fuel) {",
+        "static i64 fragment(Qpu *restrict q, i64 fuel) {",
         "u32 target = q->pc; bool taken;",
-        *(f"vec s{slot};" for slot in sorted(unit.variables)),
+        *(f"vec s{slot};" for slot in sorted(fragment.variables)),
         *(f"s{slot} = q->slots[{slot}];" for slot in kept),
         "dispatch: switch (target) {",
         *(f"case {start}: goto at{start};" for start in chosen),
@@ -44,13 +44,13 @@ def source(decoded: Decoded, blocks: Blocks, chosen: list[int]) -> str:
         *body,
         "}",
         "EXPORT void vc4rt_install(Translation *table) {",
-        *(f"table[{start}] = unit;" for start in chosen),
+        *(f"table[{start}] = fragment;" for start in chosen),
         "}",
     ]
     return "\n".join(lines)
 
 
-class _Unit:
+class _Fragment:
     def __init__(self, length: int, chosen: list[int]) -> None:
         self.variables: set[int] = set()
         self._length = length

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.machine import FILE_SIZE, SMALL_CODES, A, B, Op
+from vc4rt.qpu.claims import NO_CLAIM, Claim
 from vc4rt.qpu.isa import (
     SMALL_IMMEDIATES,
     Alu,
@@ -76,6 +77,7 @@ class Bundle:
     halves: list[Half] = field(default_factory=list)
     signal: int = Signal.NONE
     origin: Origin = UNKNOWN
+    claim: Claim = NO_CLAIM
     peripheral: bool = False  # at most one TMU, SFU, VPM, DMA or mutex access fits
 
     @property
@@ -111,7 +113,8 @@ class Bundle:
         self.halves, self.signal = halves, signal
         # A wait counts against the instruction that starts it, and outweighs an ALU's work.
         self.origin = (op.origin or self.origin) if peripheral else (self.origin or op.origin)
-        self.peripheral |= peripheral
+        if peripheral:
+            self.peripheral, self.claim = True, op.claim
         return True
 
     def files_written(self) -> set[Place]:

@@ -12,6 +12,7 @@ from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.allocate import allocate
 from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import LINK, Label, Op, Reg, Source
+from vc4rt.qpu.claims import CALLERS_CLAIM
 
 _MOST_COPIES = 2  # a copy saves a call and a return, but the instruction cache is small
 _REGISTERS = (27, 60, 26, 59, 25, 58, 24, 57, 23, 56, 22, 55, 21, 54)  # parameters come first
@@ -38,7 +39,7 @@ class Shared:
 @cache
 def _shared(routine: Routine) -> Shared:
     e = Emitter()
-    e.pinned = True
+    e.pinned, e.claim = True, CALLERS_CLAIM
     e.place(entry := Label())
     result = routine.write(
         e, [Reg(physical, pinned=True) for physical in _REGISTERS[: routine.parameters]]

@@ -11,6 +11,7 @@ from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.machine import SMALL_CODES, Label, Op, Port, Reg, Source
 from vc4rt.compiler.backend.codegen.opcodes import Opcode
 from vc4rt.compiler.backend.ir import WORD
+from vc4rt.qpu.claims import NO_CLAIM
 from vc4rt.qpu.executable import UniformKey
 from vc4rt.qpu.isa import ROTATE_BY_R5, BranchCond, Cond
 
@@ -33,6 +34,7 @@ class Emitter(Attribution):
     def __init__(self) -> None:
         self.ops: list[Op] = []
         self.depth = 0
+        self.claim = NO_CLAIM
         self.pinned = False  # of the registers that it makes
 
     def reg(self) -> Reg:
@@ -41,7 +43,9 @@ class Emitter(Attribution):
     def emit(
         self, opcode: Opcode, dst: Reg | Port | None = None, *srcs: Source, **more: Unpack[_Fields]
     ) -> None:
-        self.ops.append(Op(opcode, dst, list(srcs), origin=self.origin, depth=self.depth, **more))
+        op = Op(opcode, dst, list(srcs), origin=self.origin, depth=self.depth, **more)
+        op.claim = self.claim
+        self.ops.append(op)
 
     def __call__(self, name: str, *srcs: Source) -> Reg:
         """Return a new register with the result of an ALU operation."""

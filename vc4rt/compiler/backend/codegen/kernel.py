@@ -25,6 +25,7 @@ from vc4rt.compiler.backend.codegen.machine import (
 from vc4rt.compiler.backend.codegen.regions import regions_of
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.compiler.backend.inspector import Inspector
+from vc4rt.qpu import claims
 from vc4rt.qpu.executable import Code, Uniform
 from vc4rt.qpu.isa import SEMAPHORE_DECREMENT, BranchCond, encode_all
 from vc4rt.qpu.origins import Cause, Origin
@@ -46,12 +47,13 @@ def generate(selected: Selector, private_bytes: int, inspect: Inspector) -> Code
     inspect.ops("allocate", expanded.ops, allocated=True, expanded=True)
     regions = regions_of(expanded.ops, reserved)
     routines = [regions_of(routine.ops, set()) for routine in selected.calls.shared.values()]
-    instructions, source_map = link(regions, routines)
+    linked = link(regions, routines)
     return Code(
-        encode_all(instructions),
+        encode_all(linked.instructions),
         tuple(expanded.uniforms),
         expanded.frame_bytes,
-        source_map=source_map.pack(),
+        source_map=linked.source_map.pack(),
+        claims=claims.pack(linked.claims),
     )
 
 

@@ -5,17 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate, chain, pairwise, takewhile, zip_longest
+from typing import NamedTuple
 
 from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.bundle import Bundle
 from vc4rt.compiler.backend.codegen.machine import LINK, Label, Op
 from vc4rt.compiler.backend.codegen.regions import Region
 from vc4rt.compiler.backend.codegen.schedule import place_of
+from vc4rt.qpu.claims import Claim
 from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES, Alu, Branch, Instruction, Signal
 from vc4rt.qpu.source_map import SharedRoutine, SourceMap
 
 
-def link(kernel: list[Region], routines: list[list[Region]]) -> tuple[list[Instruction], SourceMap]:
+class Linked(NamedTuple):
+    instructions: list[Instruction]
+    source_map: SourceMap
+    claims: list[Claim]
+
+
+def link(kernel: list[Region], routines: list[list[Region]]) -> Linked:
     regions = [*kernel, *chain.from_iterable(routines)]
     labelled = {label: region for region in regions for label in region.labels}
     _separate(regions, labelled)
@@ -46,7 +54,8 @@ def link(kernel: list[Region], routines: list[list[Region]]) -> tuple[list[Instr
         )
         for its in routines
     )
-    return code, SourceMap(tuple(item.origin for item in items), tuple(shared))
+    source_map = SourceMap(tuple(item.origin for item in items), tuple(shared))
+    return Linked(code, source_map, [item.claim for item in items])
 
 
 def _encoded(item: Bundle | Op, index: int, target: Callable[[Op], int]) -> Instruction:

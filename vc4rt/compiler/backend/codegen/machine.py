@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.opcodes import Opcode
+from vc4rt.qpu.claims import NO_CLAIM, Claim
 from vc4rt.qpu.executable import UniformKey
 from vc4rt.qpu.isa import ROTATE_BY_R5, SMALL_IMMEDIATES, BranchCond, Cond, Mux, Read, Write
 from vc4rt.qpu.launch import LINK_REGISTER
@@ -90,6 +91,7 @@ class Op:
     when: int = BranchCond.ALWAYS  # of a branch
     clobbers: frozenset[int] = frozenset()  # the physical registers that a call overwrites
     saved: tuple[Reg, ...] = ()  # what a barrier keeps in the frame while other batches run
+    claim: Claim = NO_CLAIM  # for any memory that it touches
     origin: Origin = UNKNOWN
     depth: int = 0  # of the loops around it
 

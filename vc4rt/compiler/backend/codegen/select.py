@@ -31,6 +31,7 @@ from vc4rt.compiler.backend.codegen.machine import (
 )
 from vc4rt.compiler.backend.codegen.routines import atomics, rows, stores
 from vc4rt.compiler.backend.ir import WORD, Batches, Guard, Loop, Node, Transfer, Value
+from vc4rt.qpu.claims import NO_CLAIM
 from vc4rt.qpu.executable import UniformKey
 from vc4rt.qpu.isa import Cond
 from vc4rt.qpu.origins import Cause, Origin
@@ -80,7 +81,9 @@ class Selector:
             if isinstance(node, Value):
                 if (self._uses[node] or node.op in ir.EFFECTS) and node not in self._folded:
                     self.e.origin = node.origin or self.e.origin
+                    self.e.claim = node.claim
                     self._value(node)
+                    self.e.claim = NO_CLAIM
             elif isinstance(node, Loop):
                 self._loop(node)
             elif isinstance(node, Guard):
@@ -146,7 +149,8 @@ class Selector:
     def _request(self, tmu: Port, address: Value) -> None:
         made = self._made_at.get(address, -1)
         if self._uses[address] == 1 and 0 <= made == len(self.e.ops) - 1:
-            self.e.ops[made].dst = tmu
+            request = self.e.ops[made]
+            request.dst, request.origin, request.claim = tmu, self.e.origin, self.e.claim
         else:
             self.e.mov(tmu, self._source(address))
 

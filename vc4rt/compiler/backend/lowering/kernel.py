@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of, is_volatile
+from vc4rt.compiler.backend.analysis.alignment import Alignment
 from vc4rt.compiler.backend.analysis.data import ConstantData, place_locals
 from vc4rt.compiler.backend.analysis.ordering import Ordering
 from vc4rt.compiler.backend.analysis.uniformity import Uniformity
@@ -21,11 +22,13 @@ from vc4rt.compiler.backend.lowering.private import PrivateMemory
 from vc4rt.compiler.backend.lowering.work_items import WorkItems
 from vc4rt.compiler.llvm.flow import Flow, Loop
 from vc4rt.compiler.llvm.module import Instruction, Kernel, Module, Operand
+from vc4rt.qpu.claims import ANYWHERE, OWN_MEMORY, OWN_MEMORY_BIT
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.origins import Origin
 from vc4rt.signature import AddressSpace
 
 _ALIGNED = WORD - 3  # the bits that may be set in the address of a buffer or a segment
+_BUFFER_SPACES = (AddressSpace.GLOBAL, AddressSpace.CONSTANT)
 
 
 @dataclass
@@ -61,6 +64,7 @@ class KernelLowering:
         )
         self.uses_printf = "printf" in callees
         self.uses_atomics = self.uses_printf or any(a.reads and a.writes for a in self.accesses.all)
+        self._alignment = Alignment(kernel)
         self._uniformity = Uniformity(self.flow, self.cooperative)
 
     def lower(self, stale_loads: frozenset[Instruction]) -> Lowered:
@@ -79,7 +83,10 @@ class KernelLowering:
             volatile = is_volatile(made) and space == AddressSpace.GLOBAL
             uniform = self._is_uniform(made, pointer, control.block)
             roots, stale = self.accesses.roots(pointer), volatile or made in stale_loads
-            return Place(address, space, alignment, roots, uniform, stale)
+            # A simulator sees a gather's own address. Elsewhere a false promise would go unnoticed.
+            if stale or space in (AddressSpace.LOCAL, AddressSpace.PRIVATE):
+                alignment = min(alignment, self._alignment.of(pointer))
+            return Place(address, space, alignment, roots, uniform, stale, self._reach(roots))
 
         with work_items.each():
             values = self._bind_names(b, private)
@@ -99,6 +106,13 @@ class KernelLowering:
             )
             control.lower(Instructions(lanes, memory, work_items, control.lookup, locate, joined))
         return Lowered(b.body, private.size)
+
+    def _reach(self, roots: frozenset[str]) -> int:
+        buffers = [a.name for a in self._kernel.arguments if a.type.space in _BUFFER_SPACES]
+        if not roots or "?" in roots:
+            return ANYWHERE
+        bits = {name: 1 << index for index, name in enumerate(buffers[:OWN_MEMORY_BIT])}
+        return sum({bits.get(root, OWN_MEMORY) for root in roots})
 
     def _is_uniform(self, made: Instruction, pointer: Operand, block: str) -> bool:
         """Whether all lanes agree on the address, and for a store on what goes there."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 from vc4rt.compiler.backend.builder import Builder, split_offset
@@ -11,6 +12,7 @@ from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Loop, Transfer, Value
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
 from vc4rt.compiler.llvm.types import Type
+from vc4rt.qpu.claims import ANYWHERE, OWN_MEMORY, Claim
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.launch import IDLE_LOAD_BYTES, ROW_BYTES
 from vc4rt.signature import AddressSpace
@@ -27,6 +29,7 @@ class Place:
     roots: frozenset[str] = frozenset()
     uniform: bool = False  # the address is, and so is what a store puts there
     stale: bool = False  # the TMU could hold an old copy
+    reach: int = ANYWHERE  # as in a `Claim`
 
     @property
     def known_alignment(self) -> int:
@@ -80,13 +83,15 @@ class Memory:
             aligned = replace(place, address=b("add", base, offset - skip))
             words = [*self.load(aligned, skip + size), b.false]
             return _shifted(b, words, b.const(8 * skip))[: -(-size // 4)]
-        words = [self._load_word(place, offset) for offset in range(0, size, 4)]
+        # A load that trusts the alignment would go wrong if these bytes crossed into another word.
+        whole = place.alignment if place.alignment >= size or place.alignment >= 4 else 1
+        words = [self._load_word(place, offset, min(whole, 4)) for offset in range(0, size, 4)]
         if place.known_alignment >= 4:
             return words
         words.append(self._load_word(place, size - 1) if size > place.known_alignment else b.false)
         return _shifted(b, words, b("shl", place.address, 3))
 
-    def _load_word(self, place: Place, offset: int) -> Value:
+    def _load_word(self, place: Place, offset: int, whole_bytes: int = 1) -> Value:
         """Load the aligned word that holds the byte at an offset."""
         b, address = self._b, self._b("add", place.address, offset)
         if place.space == AddressSpace.PRIVATE:
@@ -96,14 +101,18 @@ class Memory:
         local = place.space == AddressSpace.LOCAL
         if local or place.stale:
             return b.effect(
-                "load", b.select(mask, address, IDLE), attr=Transfer(local, place.uniform)
+                "load",
+                b.select(mask, address, IDLE),
+                attr=Transfer(local, place.uniform),
+                claim=Claim(place.reach),
             )
         # Loads from near one address share its select.
         reach, (base, near) = IDLE_LOAD_BYTES // 2, split_offset(address)
         if not -reach <= near < reach:
             base, near = address, 0
         harmless = b("add", b.uniform(Uniform.STREAM), reach)
-        return b.gather(b("add", b.select(mask, base, harmless), near))
+        claim = Claim(place.reach | OWN_MEMORY, 1 if near % whole_bytes else whole_bytes)
+        return b.gather(b("add", b.select(mask, base, harmless), near), claim)
 
     def store(self, place: Place, words: list[Value], size: int) -> None:
         b, offset = self._b, 0
@@ -123,22 +132,24 @@ class Memory:
         self, place: Place, address: Value, values: list[Value], item_bytes: int, count: int
     ) -> None:
         b, access = self._b, Transfer(place.space == AddressSpace.LOCAL, False, item_bytes, count)
+        effect = partial(b.effect, claim=Claim(place.reach))
         if place.space == AddressSpace.PRIVATE:
             self._private.store(place.roots, address, values[0], item_bytes)
         elif not place.uniform:
-            b.effect("store", self._unless_idle(address), *values, attr=access)
+            effect("store", self._unless_idle(address), *values, attr=access)
         elif access.local or count > 1:
             first_lane = b("eq", b.leaf("lane", nonzero_bits=15), 0)
-            b.effect("store", b.select(first_lane, address, IDLE), *values, attr=access)
+            effect("store", b.select(first_lane, address, IDLE), *values, attr=access)
         else:
-            b.effect("store", address, *values, attr=access._replace(uniform=True))
+            effect("store", address, *values, attr=access._replace(uniform=True))
 
     def atomic(self, operation: str, place: Place, *operands: Value) -> Value:
         b, attr = self._b, Transfer(place.space == AddressSpace.LOCAL, operation=operation)
+        effect = partial(b.effect, claim=Claim(place.reach))
         if place.uniform and operation in _NEUTRAL:  # idle lanes would only split up the run
             operand = b.select(self._lanes.mask, operands[0], _NEUTRAL[operation])
-            return b.effect("atomic", place.address, operand, attr=attr)
-        return b.effect("atomic", self._unless_idle(place.address), *operands, attr=attr)
+            return effect("atomic", place.address, operand, attr=attr)
+        return effect("atomic", self._unless_idle(place.address), *operands, attr=attr)
 
     def _unless_idle(self, address: Value) -> Value:
         return self._b.select(self._real, self._b.select(self._lanes.mask, address, IDLE), IDLE)

@@ -13,6 +13,7 @@ from vc4rt.compiler.backend.analysis.data import place
 from vc4rt.compiler.backend.ir import IDLE, Transfer, Value
 from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable
 from vc4rt.compiler.llvm.module import Kernel, UnsupportedError
+from vc4rt.qpu.claims import OWN_MEMORY, Claim
 from vc4rt.qpu.launch import align_up
 from vc4rt.signature import AddressSpace
 
@@ -64,7 +65,9 @@ class PrivateMemory:
 
     def load(self, roots: frozenset[str], address: Value) -> Value:
         if roots.isdisjoint(self._words):
-            return self._b.effect("load", self._in_frame(address), attr=Transfer())
+            return self._b.effect(
+                "load", self._in_frame(address), attr=Transfer(), claim=Claim(OWN_MEMORY)
+            )
         word = self._b.undef
         for variable, chosen in self._candidates(roots, address):
             word = self._b.select(chosen, self._lanes.get(variable), word)
@@ -77,7 +80,9 @@ class PrivateMemory:
             others = b("and", self.load(roots, address), b("not", b("shl", field, shift)))
             value = b("or", others, b("shl", b("and", value, field), shift))
         if roots.isdisjoint(self._words):
-            b.effect("store", self._in_frame(address), value, attr=Transfer())
+            b.effect(
+                "store", self._in_frame(address), value, attr=Transfer(), claim=Claim(OWN_MEMORY)
+            )
         elif address.op == "const":
             for variable, _ in self._candidates(roots, address):
                 lanes.assign(variable, value)

@@ -7,6 +7,26 @@ typedef struct {
     u32 address, size, writable;
 } Region;
 
+typedef struct {
+    const Region *regions;
+    u32 count, buffers;
+    Range ram;
+} Regions;
+
+INLINE u32 claim_at(const Launch *launch, u32 index) {
+    return index < launch->covered ? launch->claims[index] : 0;
+}
+
+INLINE const Reach *reach_of(const Qpu *q, u32 index) {
+    const Launch *launch = q->launch;
+    u32 claim = claim_at(launch, index);
+    if (UNLIKELY(claim == OF_CALLER)) {
+        u32 link = q->slots[LINK_REGISTER][0] - q->code_address;
+        claim = claim_at(launch, link / INSTRUCTION_BYTES - 1 - DELAY_SLOTS);
+    }
+    return &launch->reaches[claim <= launch->claim_count ? claim : 0];
+}
+
 // Adds [start, end) to a window, joined with each range that it touches.
 static void widen(Window *window, u64 start, u64 end) {
     for (u32 i = window->count; i--;) {
@@ -22,9 +42,11 @@ static void widen(Window *window, u64 start, u64 end) {
 
 // Whatever a region claims, a window lies inside the RAM.
 __attribute__((minsize))
-static void open_window(Window *window, const Region *regions, u32 count, u32 granule,
-                        bool to_write, Range ram) {
-    for (const Region *region = regions; region < regions + count; region++) {
+static void open_window(Window *window, const Regions *all, u32 reach, u32 granule, bool to_write) {
+    Range ram = all->ram;
+    for (u32 i = 0; i < all->count; i++) {
+        const Region *region = &all->regions[i];
+        if (!(reach >> (i < MIN(all->buffers, (u32)OWN_BIT) ? i : OWN_BIT) & 1)) continue;
         u64 start = MAX(region->address / granule * granule, ram.start);
         u64 end = ((u64)region->address + region->size + granule - 1) / granule * granule;
         end = MIN(end, (u64)ram.start + ram.size);
@@ -67,7 +89,7 @@ static u32 next_uniform(Qpu *q, u32 index) {
     u32 address = q->uniforms;
     q->uniforms += 4;
     if (address % 4) return fail(q, index, Fault_UNIFORMS_ALIGNMENT, address), 0;
-    if (!holds(q, index, &q->launch->words, address, 4))
+    if (!holds(q, index, &q->launch->reaches->words, address, 4))
         return fail(q, index, Fault_UNIFORM_READ, address), 0;
     return *(loose_word *)(q->launch->memory + address);
 }
@@ -96,7 +118,7 @@ INLINE u32 lanes_outside(Range range, vec at) { return lane_bits(at - range.star
 
 // The lanes may lie in several ranges, as when the idle ones load from elsewhere.
 INLINE bool all_allowed(Qpu *q, u32 index, vec at) {
-    const Window *window = &q->launch->words;
+    const Window *window = &reach_of(q, index)->words;
     u32 outside = lanes_outside(hinted(q, index, window), at);
 #pragma nounroll
     for (u32 i = 0; outside && i < window->count; i++) {
@@ -122,12 +144,20 @@ __attribute__((noinline)) static void gather(Qpu *q, u32 index, vec *result, vec
         __builtin_prefetch(memory + (lanes[__builtin_ctz(lines)] + ahead));
 }
 
+__attribute__((noinline, cold)) static void misaligned(Qpu *q, u32 index, vec at, u32 lanes) {
+    if (!all_allowed(q, index, at & ~3u)) return;
+    fail(q, index, Fault_TMU_ALIGNMENT, at[__builtin_ctz(lanes)]);
+}
+
 // Most loads are of one word, or lie within a row from the first lane's.
-static void request_load(Qpu *q, u32 index, u32 unit, vec addresses) {
-    u32 count = q->tmu_requests[unit]++;
-    if (UNLIKELY(count - q->tmu_pops[unit] >= TMU_SLOTS)) return fail(q, index, Fault_TMU_FULL, 0);
-    vec at = addresses & ~3u, *result = &q->tmu[unit][count % TMU_SLOTS];
-    Range range = hinted(q, index, &q->launch->words);
+static void request_load(Qpu *q, u32 index, u32 tmu, vec addresses) {
+    u32 count = q->tmu_requests[tmu]++;
+    if (UNLIKELY(count - q->tmu_pops[tmu] >= TMU_SLOTS)) return fail(q, index, Fault_TMU_FULL, 0);
+    vec at = addresses & ~3u, *result = &q->tmu[tmu][count % TMU_SLOTS];
+    const Reach *reach = reach_of(q, index);
+    u32 crossing = lane_bits((ivec)(addresses & 3) > (i32)reach->last_offset);
+    if (UNLIKELY(crossing)) return misaligned(q, index, addresses, crossing);
+    Range range = hinted(q, index, &reach->words);
     u32 first = at[0], lines = 1;
     const u8 *start = q->launch->memory + first;
     if (!lane_bits(at != first) && contains(range, first, 4)) {
@@ -195,7 +225,8 @@ INLINE void transfer(Qpu *q, u32 index, Block b, u32 address, bool store) {
     if ((address | b.pitch) & (item - 1))
         return fail(q, index, Fault_DMA_ALIGNMENT, address);
 
-    const Window *window = store ? &q->launch->stores : &q->launch->lines;
+    const Reach *reach = reach_of(q, index);
+    const Window *window = store ? &reach->stores : &reach->lines;
     if (UNLIKELY(!holds(q, index, window, address, (b.rows - 1) * b.pitch + size))) {
 #pragma nounroll
         for (u32 row = 0; row < b.rows; row++)

@@ -78,7 +78,7 @@ INLINE bool count_lines(Qpu *q, u32 index, u32 first_address, u32 lines) {
 }
 
 // Only the QPU itself can ask for a load, so it would wait for ever for a missing one.
-INLINE vec pop_load(Qpu *q, u32 index, u32 unit) {
-    if (UNLIKELY(q->tmu_requests[unit] == q->tmu_pops[unit])) fail(q, index, Fault_TMU_EMPTY, unit);
-    return q->tmu[unit][q->tmu_pops[unit]++ % TMU_SLOTS];
+INLINE vec pop_load(Qpu *q, u32 index, u32 tmu) {
+    if (UNLIKELY(q->tmu_requests[tmu] == q->tmu_pops[tmu])) fail(q, index, Fault_TMU_EMPTY, tmu);
+    return q->tmu[tmu][q->tmu_pops[tmu]++ % TMU_SLOTS];
 }

@@ -194,8 +194,8 @@ EXPORT u32 vc4rt_advance(Launch *launch, double seconds) {
 // What Python passes for a dispatch. engine.py has the same layout.
 typedef struct {
     Range ram;
-    u32 code_address, threads, independent, atomics, qpu_count, region_count;
-    u32 words[];  // the uniforms' addresses, then the regions
+    u32 code_address, threads, independent, atomics, qpu_count, region_count, buffers, claim_bytes;
+    u32 words[];  // the uniforms' addresses, the regions, then the packed claims
 } Request;
 
 // Returns null if the host is out of memory. The caller keeps `ram`, `code` and `report` alive.
@@ -204,8 +204,14 @@ Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *re
     u32 qpus = request->qpu_count, regions = request->region_count;
     u64 room = regions + 1;  // for each window's ranges, of which even an empty one has a first
     u32 vpms = request->independent ? qpus : 1;
+    Regions all = {(const Region *)(request->words + qpus), regions, request->buffers, request->ram};
+    const u32 *packed = (const u32 *)(all.regions + regions);
+    u32 claims = request->claim_bytes < 4 ? 0 : packed[0];
+    if (claims >= OF_CALLER || 4 + 8 * claims > request->claim_bytes) claims = 0;
+    u32 covered = claims ? request->claim_bytes - 4 - 8 * claims : 0;
     u8 *allocation = calloc(1, 64 + sizeof(Launch) + qpus * sizeof(Qpu) + vpms * VPM_BYTES +
-                                   3 * room * sizeof(Range));
+                                   (claims + 1) * (sizeof(Reach) + 3 * room * sizeof(Range)) +
+                                   covered);
     if (!allocation) return 0;
     Launch *launch = (Launch *)__builtin_align_up(allocation, 64);
     launch->allocation = allocation;
@@ -217,14 +223,23 @@ Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *re
     launch->qpus = (Qpu *)(launch + 1);
 
     u8 *vpm = (u8 *)(launch->qpus + qpus);
-    Range *ranges = (Range *)(vpm + vpms * VPM_BYTES);
-    const Region *given = (const Region *)(request->words + qpus);
-    launch->words.ranges = ranges;
-    launch->lines.ranges = ranges + room;
-    launch->stores.ranges = ranges + 2 * room;
-    open_window(&launch->words, given, regions, 4, false, request->ram);
-    open_window(&launch->lines, given, regions, LINE_BYTES, false, request->ram);
-    open_window(&launch->stores, given, regions, 1, true, request->ram);
+    launch->reaches = (Reach *)(vpm + vpms * VPM_BYTES);
+    Range *ranges = (Range *)(launch->reaches + claims + 1);
+#pragma nounroll
+    for (u32 claim = 0; claim <= claims; claim++, ranges += 3 * room) {
+        Reach *reach = &launch->reaches[claim];
+        u32 bits = claim ? packed[2 * claim - 1] : ~0u;
+        reach->last_offset = 4 - MIN(claim ? packed[2 * claim] : 1, 4u);
+        reach->words.ranges = ranges;
+        reach->lines.ranges = ranges + room;
+        reach->stores.ranges = ranges + 2 * room;
+        open_window(&reach->words, &all, bits, 4, false);
+        open_window(&reach->lines, &all, bits, LINE_BYTES, false);
+        open_window(&reach->stores, &all, bits, 1, true);
+    }
+    launch->claims = __builtin_memcpy(ranges, packed + 1 + 2 * claims, covered);
+    launch->claim_count = claims;
+    launch->covered = covered;
 
 #pragma nounroll
     for (u32 i = 0; i < qpus; i++) {

@@ -29,7 +29,7 @@ enum : u32 { NO_JUMP = 0, JUMP_TO_END = ~0u };
 typedef struct Qpu Qpu;
 
 // Translated code runs from q->pc until it waits, spends its fuel or meets something that it lacks,
-// and returns the fuel that is left. An instruction takes one unit of fuel.
+// and returns the fuel that is left. Each instruction takes 1.
 typedef i64 (*Translation)(Qpu *q, i64 fuel);
 
 // One operation: see steps.h and decoder.c. steps.py has the same layout.
@@ -78,12 +78,20 @@ typedef struct {
     u32 count;
 } Window;
 
+// What the accesses that make one claim may touch: see vc4rt.qpu.claims.
+typedef struct {
+    Window words, lines, stores;
+    u32 last_offset;  // within its word, that a TMU load's address may have
+} Reach;
+
 typedef struct {
     _Alignas(64) u32 mutex;
     u32 semaphores[16];
 
     _Alignas(64) u8 *memory;  // where bus address 0 would be
-    Window words, lines, stores;
+    Reach *reaches;           // by claim. The first is for the accesses that make none
+    const u8 *claims;         // by instruction
+    u32 claim_count, covered;  // how many claims there are, and how many instructions they cover
     Code code;
     u32 qpu_count, threads;
     bool warmed_up;  // it has outlasted the time in which short launches end
@@ -97,7 +105,7 @@ typedef struct {
 // The long operations, which translated code calls instead of holding a copy.
 typedef struct {
     u32 (*next_uniform)(Qpu *q, u32 index);
-    void (*request_load)(Qpu *q, u32 index, u32 unit, vec addresses);
+    void (*request_load)(Qpu *q, u32 index, u32 tmu, vec addresses);
     void (*dma_load)(Qpu *q, u32 index, u32 address);
     void (*dma_store)(Qpu *q, u32 index, u32 address);
     void (*vpm_move)(Qpu *q, u32 index, u32 setup, bool write);
