@@ -57,7 +57,7 @@ def test_a_neighbouring_sub_buffer_is_named(ctx, body):
 def test_local_and_private_stores_never_reach_a_buffer(ctx, body):
     a, b = (ctx.create_buffer(np.zeros(1024, np.int32)) for _ in range(2))
     kernel = build(ctx, body + " b[0] = 0;")
-    for at in range(-16, -6000, -100) if "local" in body else range(-1, -400, -7):
+    for at in range(-16, -6000, -100) if "local" in body else range(-4, -400, -7):
         with pytest.raises(vc4rt.Error, match="outside the launch's writable buffers"):
             ctx.create_queue().run(kernel, (a, b, at, vc4rt.Local(4)), 1)
 

@@ -48,6 +48,21 @@ def test_the_last_group_sees_what_the_others_stored_through_another_argument():
     assert run(source, [shared, shared, np.zeros(2, np.int32)], 64, 16)[2].tolist() == [3, 6]
 
 
+def test_restrict_does_not_carry_an_old_value_past_an_atomic():
+    source = """kernel void k(global int *restrict x, global int *restrict flag) {
+        int early = x[0];
+        if (get_global_id(0) == 16) { atomic_xchg(flag, 1); while (atomic_or(flag, 0) < 2) {} }
+        else if (get_global_id(0) == 0) {
+            while (!atomic_or(flag, 0)) {}
+            x[0] = 42;
+            atomic_xchg(flag, 2);
+        } else return;
+        flag[1 + get_group_id(0)] = x[0] - early;
+    }"""
+    flag = run(source, [np.zeros(1, np.int32), np.zeros(3, np.int32)], 32, 16, timeout=20)[1]
+    assert flag.tolist() == [2, 42, 42]
+
+
 WORK = f"x[2] += 1; {FENCE}"
 LOCKS = {
     "compare and swap": f"while (atomic_cmpxchg(x, 0, 1)) {{}} {WORK} atomic_xchg(x, 0);",

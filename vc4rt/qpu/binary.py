@@ -21,7 +21,7 @@ from typing import Any
 
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu import claims
-from vc4rt.qpu.executable import Code, Executable, Kernel, Uniform, Version
+from vc4rt.qpu.executable import MAX_VARIABLE_ALIGNMENT, Code, Executable, Kernel, Uniform, Version
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
 from vc4rt.qpu.shape import Bits
 from vc4rt.signature import AddressSpace, BinaryType
@@ -161,6 +161,7 @@ def _check(program: Executable | Bitcode) -> None:
         linkable = (BinaryType.COMPILED_OBJECT, BinaryType.LIBRARY)
         _require(program.binary_type in linkable, "its bitcode is neither object nor library")
         return
+    _check_alignment(program.data_alignment)
     kernels = {kernel.signature.name: kernel for kernel in program.kernels}
     _require(len(kernels) == len(program.kernels), "two kernels have the same name")
     _require(
@@ -171,6 +172,11 @@ def _check(program: Executable | Bitcode) -> None:
         _check_kernel(kernel)
     for version in program.versions:
         _check_version(version, kernels.get(version.kernel.signature.name))
+
+
+def _check_alignment(alignment: int) -> None:
+    valid = alignment.bit_count() == 1 and alignment <= MAX_VARIABLE_ALIGNMENT
+    _require(valid, "an alignment is out of range")
 
 
 def _check_version(version: Version, general: Kernel | None) -> None:
@@ -191,6 +197,8 @@ def _check_kernel(kernel: Kernel) -> None:
             parameter.space is AddressSpace.PRIVATE or parameter.size == 4,
             "a pointer is not 4 bytes long",
         )
+    _check_alignment(kernel.local_alignment)
+    _require(kernel.ram_local_bytes <= signature.local_bytes, "a kernel's local sizes disagree")
     roles = kernel.hints.roles if kernel.hints else signature.parameters
     _require(len(roles) == len(signature.parameters), "a kernel's hints do not fit it")
     words = sum(-(-parameter.size // 4) for parameter in signature.parameters)
@@ -206,5 +214,6 @@ def _check_code(code: Code, argument_words: int) -> None:
     _require(claims.is_well_formed(code.claims, count), "a kernel's claims do not fit its code")
     _require(len(code.uniforms) <= MAX_UNIFORMS, f"a kernel has over {MAX_UNIFORMS:,} uniforms")
     for kind, index in code.uniforms:
-        limit = argument_words if kind is Uniform.ARGUMENT else 3 if kind in _TAKE_DIMENSION else 1
+        limits = {Uniform.ARGUMENT: argument_words, Uniform.LOCAL: 2}
+        limit = limits.get(kind, 3 if kind in _TAKE_DIMENSION else 1)
         _require(index < limit, "a uniform's index is out of range")

@@ -8,6 +8,8 @@ from enum import StrEnum
 from vc4rt.qpu.shape import Hints, LaunchShape
 from vc4rt.signature import Signature
 
+MAX_VARIABLE_ALIGNMENT = 64 << 10
+
 
 class Uniform(StrEnum):
     """What a word of a QPU's uniform stream holds. Those marked (d) take a dimension.
@@ -32,7 +34,7 @@ class Uniform(StrEnum):
     QPU_INDEX = "qpu_index"  # 0 to n - 1
     QPU_COUNT = "qpu_count"  # n
     DATA = "data"  # address of the program's constant data
-    LOCAL = "local"  # address of this QPU's __local variables
+    LOCAL = "local"  # address of this QPU's __local variables; index 1 for the second segment
     FRAMES = "frames"  # address of this QPU's frames
     PRINTF = "printf"  # address of the printf buffer
     STREAM = "stream"  # address of this stream's first word
@@ -63,6 +65,10 @@ class Kernel:
     uses_atomics: bool = False  # so its QPUs depend on the mutex for more than the DMA engines
     uses_printf: bool = False
     hints: Hints | None = None  # without them it is never specialised at launch
+    local_alignment: int = 64  # of its __local variables, and of its __local arguments
+    # Some local memory may be unfit for the VPM, and have a second segment that is always in RAM:
+    ram_local_bytes: int = 0  # so many of the bytes of its __local variables
+    ram_local_words: tuple[int, ...] = ()  # the __local pointers in these argument words
 
 
 @dataclass(frozen=True)
@@ -80,3 +86,4 @@ class Executable:
     relocations: tuple[int, ...] = ()  # offsets of the words in data that need its address added
     text: bytes = b""  # the optimised LLVM IR, compressed by zlib, to make more versions from
     versions: tuple[Version, ...] = ()  # they share the general kernels' data
+    data_alignment: int = 4

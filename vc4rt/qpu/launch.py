@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from vc4rt.qpu.executable import Code, Kernel, Uniform
 from vc4rt.qpu.isa import LANES, QPUS, VPM_ROWS
@@ -18,8 +19,18 @@ LOCAL_ALIGNMENT = 64
 # Holds a call's return address. A branch reads file A, and an odd address would set the flags.
 LINK_REGISTER = 30
 _LONG16_BYTES = 128
+_VPM_LOCAL_BYTES = (VPM_ROWS - STAGING_ROWS) * ROW_BYTES
+# Even two QPUs with local memory in the VPM beat twelve that queue for the DMA engines.
+MOST_VPM_LOCAL_BYTES = _VPM_LOCAL_BYTES // 2
 
 Sizes = tuple[int, int, int]
+
+
+class _Segment(NamedTuple):
+    """One QPU's part of local memory."""
+
+    size: int  # up to where the next QPU's begins
+    offsets: dict[int, int]  # of each argument, by the index of its word
 
 
 class Layout:
@@ -45,15 +56,16 @@ class Layout:
         self._extent = groups if kernel.cooperative else (-(-items[0] // LANES), *items[1:])
         self.units = math.prod(self._extent)
 
-        self._local_offsets: dict[int, int] = {}
-        end = kernel.signature.local_bytes
-        for word, size in local_arguments.items():
-            self._local_offsets[word] = _local_start(end, size)
-            end = self._local_offsets[word] + size
-        self._local_bytes = _local_start(end, end)  # where the next QPU's begins
-        # Even two QPUs with local memory in the VPM beat twelve that queue for the DMA engines.
-        vpm_qpus = (VPM_ROWS - STAGING_ROWS) * ROW_BYTES // max(self._local_bytes, 1)
-        self._in_vpm = kernel.local_in_vpm and vpm_qpus >= 2
+        self._alignment = kernel.local_alignment
+        in_ram = {w: size for w, size in local_arguments.items() if w in kernel.ram_local_words}
+        others = {w: size for w, size in local_arguments.items() if w not in in_ram}
+        first_bytes = kernel.signature.local_bytes - kernel.ram_local_bytes
+        self._segments = first, second = (
+            _segment(first_bytes, others, self._alignment),
+            _segment(kernel.ram_local_bytes, in_ram, self._alignment),
+        )
+        self._in_vpm = kernel.local_in_vpm and first.size <= MOST_VPM_LOCAL_BYTES
+        vpm_qpus = _VPM_LOCAL_BYTES // max(first.size, 1)
         self.qpus = min(QPUS, self.units, vpm_qpus if self._in_vpm else QPUS)
 
         # A group's work-items run 16 at a time, each 16 with a frame, beside one for them all.
@@ -61,7 +73,11 @@ class Layout:
         self._frame_bytes = frames * code.frame_bytes
         self.stream_bytes = align_up(max(4 * len(code.uniforms) + 8, IDLE_LOAD_BYTES), 128)
         self._locals_at = self.qpus * self.stream_bytes
-        self._frames_at = self._locals_at + (0 if self._in_vpm else self.qpus * self._local_bytes)
+        ram_bytes = self.qpus * second.size
+        if not self._in_vpm:
+            ram_bytes += align_up(self.qpus * first.size, _LONG16_BYTES)
+        padding = max(self._alignment - _LONG16_BYTES, 0)  # a workspace is aligned to that much
+        self._frames_at = self._locals_at + (ram_bytes and ram_bytes + padding)
         self.workspace_bytes = self._frames_at + self.qpus * self._frame_bytes
 
         self._fixed: dict[Uniform, Sequence[int]] = {
@@ -97,16 +113,22 @@ class Layout:
             Uniform.DATA: (data,),
             Uniform.PRINTF: (printf,),
         }
-        locals_at = STAGING_ROWS * ROW_BYTES if self._in_vpm else workspace + self._locals_at
+        ram = align_up(workspace + self._locals_at, self._alignment)
+        if self._in_vpm:
+            starts = STAGING_ROWS * ROW_BYTES, ram
+        else:
+            starts = ram, ram + align_up(self.qpus * self._segments[0].size, _LONG16_BYTES)
         streams = []
         for qpu in range(qpus):
-            local = locals_at + qpu * self._local_bytes
-            for word, offset in self._local_offsets.items():
-                words[word] = local + offset
+            bases = []
+            for start, (size, offsets) in zip(starts, self._segments, strict=True):
+                bases.append(start + qpu * size)
+                for word, offset in offsets.items():
+                    words[word] = bases[-1] + offset
             values[Uniform.UNIT_COUNT] = (len(units[qpu::qpus]),)
             values[Uniform.UNIT_FIRST] = self._position(units[qpu])
             values[Uniform.QPU_INDEX] = (qpu,)
-            values[Uniform.LOCAL] = (local,)
+            values[Uniform.LOCAL] = bases
             values[Uniform.FRAMES] = (workspace + self._frames_at + qpu * self._frame_bytes,)
             values[Uniform.STREAM] = (workspace + qpu * self.stream_bytes,)
             streams.append([values[kind][index] for kind, index in self._code.uniforms])
@@ -135,9 +157,17 @@ def _padded(sizes: Sequence[int], filler: int) -> Sizes:
     return x, y, z
 
 
-def _local_start(offset: int, size: int) -> int:
-    """Rows of the VPM are scarce, so align to a long16 only what is large enough to hold one."""
-    return align_up(offset, _LONG16_BYTES if size >= _LONG16_BYTES else LOCAL_ALIGNMENT)
+def _segment(variable_bytes: int, arguments: dict[int, int], alignment: int) -> _Segment:
+    def start(offset: int, size: int) -> int:
+        """Rows of the VPM are scarce, so align to a long16 only what could hold one."""
+        natural = _LONG16_BYTES if size >= _LONG16_BYTES else LOCAL_ALIGNMENT
+        return align_up(offset, max(natural, alignment))
+
+    offsets, end = {}, variable_bytes
+    for word, size in arguments.items():
+        offsets[word] = start(end, size)
+        end = offsets[word] + size
+    return _Segment(start(end, end), offsets)
 
 
 def align_up(size: int, alignment: int) -> int:

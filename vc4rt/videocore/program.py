@@ -14,6 +14,7 @@ from vc4rt.plugins.contracts import Job, KernelLaunch, Memory
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.executable import Executable
+from vc4rt.qpu.launch import align_up
 from vc4rt.signature import BinaryType, Signature
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import VideoCoreDevice, address_of
@@ -68,13 +69,15 @@ class Program:
         for kernel in executable.kernels:
             self._admit(kernel.signature, kernel.uses_printf)
         codes = [c for k in executable.kernels for c in (k.code, k.aliased_code) if c]
-        memory, addresses = self._place((c.instructions for c in codes), len(executable.data))
-        data = _relocated(executable, address_of(memory))
-        memory.write(0, np.frombuffer(data, np.uint8))
+        room = len(executable.data) + executable.data_alignment - 1
+        memory, addresses = self._place((c.instructions for c in codes), room)
+        data_address = align_up(address_of(memory), executable.data_alignment)
+        data = _relocated(executable, data_address)
+        memory.write(data_address - address_of(memory), np.frombuffer(data, np.uint8))
         for kernel in executable.kernels:
             name = kernel.signature.name
             admitted = replace(kernel, signature=self.kernels[name])
-            self.loaded[name] = NativeKernel(admitted, addresses, data, address_of(memory))
+            self.loaded[name] = NativeKernel(admitted, addresses, data, data_address)
 
     def _load_vc4c(self, module: vc4c.Module) -> None:
         for kernel in module.kernels:

@@ -46,7 +46,8 @@ def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Exe
         message = f"{file}: error: control flow is nested too deeply"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
     data, relocations = bytes(constants.data), tuple(constants.relocations)
-    return Executable(tuple(kernels), data, relocations, zlib.compress(text.encode()))
+    packed = zlib.compress(text.encode())
+    return Executable(tuple(kernels), data, relocations, packed, (), constants.alignment)
 
 
 def specialise(text: str, kernel: str, shape: LaunchShape, profile: Profile) -> Kernel | None:
@@ -72,11 +73,9 @@ def _kernel(
 ) -> Kernel:
     lowering = KernelLowering(module, constants, kernel, group or signature.group_size(kernel))
     stale, stale_if_aliased = map(lowering.ordering.stale_loads, (False, True))
-    lowered = lowering.lower(stale)
-    code, local_in_vpm = _code(lowered, dump)
-    aliased = (
-        _code(lowering.lower(stale_if_aliased), None)[0] if stale_if_aliased != stale else None
-    )
+    code = _code(lowering.lower(stale), dump)
+    aliased = _code(lowering.lower(stale_if_aliased), None) if stale_if_aliased != stale else None
+    local = lowering.placement.local
     hints = Hints(
         roles(kernel, lowering.flow, lowering.accesses),
         bool(lowering.flow.loops),
@@ -89,23 +88,25 @@ def _kernel(
             max_work_group_size=profile.max_work_group_size,
             required_work_group_size=signature.group_size(kernel),
             attributes=signature.attributes(kernel),
-            local_bytes=lowering.local_bytes,
+            local_bytes=local.bytes,
             private_bytes=code.frame_bytes // LANES,
             preferred_multiple=min(LANES, profile.max_work_group_size),
         ),
         code,
         aliased,
         cooperative=lowering.cooperative,
-        local_in_vpm=lowering.cooperative and local_in_vpm,
+        local_in_vpm=lowering.cooperative and bool(local.in_vpm),
         uses_atomics=lowering.uses_atomics,
         uses_printf=lowering.uses_printf,
         # Specialised code may put several groups in one QPU's lanes, where a wait could not end.
         hints=None if lowering.waiting_loops else hints,
+        local_alignment=local.alignment,
+        ram_local_bytes=local.second_bytes,
+        ram_local_words=local.second_words,
     )
 
 
-def _code(lowered: Lowered, dump: Dump | None) -> tuple[Code, bool]:
-    """Return the code, and whether it can work with local memory in the VPM."""
+def _code(lowered: Lowered, dump: Dump | None) -> Code:
     inspect = Inspector(dump)
     inspect.body("lower", lowered.body)
     for run in _PASSES:
@@ -116,4 +117,4 @@ def _code(lowered: Lowered, dump: Dump | None) -> tuple[Code, bool]:
     if found := hazards.check(code.instructions):
         message = f"internal error: the compiler made code with a hazard: {found[0]}"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
-    return code, selected.local_in_vpm
+    return code

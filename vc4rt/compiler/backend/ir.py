@@ -66,7 +66,7 @@ FOLD: dict[str, Callable[..., int]] = {
 
 
 class Transfer(NamedTuple):
-    local: bool = False  # so the address may be in the VPM
+    local: bool = False  # it is local memory that may be in the VPM, so stores are of whole words
     uniform: bool = False  # no lane is idle, and all have the same operands
     item_bytes: int = 4
     items: int = 1  # for each lane, packed into the values
@@ -180,6 +180,8 @@ def verify(body: list[Node], outer: frozenset[Value] = frozenset()) -> None:
         for node in nodes:
             if isinstance(node, Value):
                 assert node.op in PURE | READS | EFFECTS, f"unknown operation {node.op}"
+                if node.op == "store" and isinstance(node.attr, Transfer) and node.attr.local:
+                    assert node.attr.item_bytes == 4, "a narrow store to the VPM"
                 need(*node.args)
                 define([node], added)
             elif isinstance(node, Loop):

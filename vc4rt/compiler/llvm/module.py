@@ -109,6 +109,11 @@ class Argument:
     def restrict(self) -> bool:
         return "noalias" in self.attributes
 
+    @property
+    def alignment(self) -> int:
+        """What LLVM has been told of a pointer."""
+        return max((int(a[6:]) for a in self.attributes if a.startswith("align ")), default=1)
+
 
 @dataclass
 class Function:

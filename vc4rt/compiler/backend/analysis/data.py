@@ -1,8 +1,9 @@
-"""Gives addresses to a module's variables: constants in one segment, locals for each kernel."""
+"""Lays out a module's constants in one segment, which all its kernels share."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from vc4rt.compiler.llvm.module import (
     Instruction,
@@ -12,38 +13,39 @@ from vc4rt.compiler.llvm.module import (
     Variable,
 )
 from vc4rt.compiler.llvm.types import Type
-from vc4rt.qpu.launch import LOCAL_ALIGNMENT, align_up
+from vc4rt.qpu.executable import MAX_VARIABLE_ALIGNMENT
+from vc4rt.qpu.launch import align_up
 from vc4rt.signature import AddressSpace
 
 MAX_CONSTANT_BYTES = 16 << 20
 
 
-def place(items: Iterable[tuple[str, int, int]]) -> tuple[dict[str, int], int]:
-    """Lay out (name, size, alignment) items. Return their offsets, and the bytes in all."""
+class Shape(NamedTuple):
+    size: int
+    alignment: int
+
+
+def place(shapes: Mapping[str, Shape]) -> tuple[dict[str, int], int]:
+    """Lay out variables in order. Return their offsets, and the bytes in all."""
     offsets, end = {}, 0
-    for name, size, alignment in items:
+    for name, (size, alignment) in shapes.items():
         offsets[name] = align_up(end, alignment)
         end = offsets[name] + size
     return offsets, end
 
 
-def place_locals(module: Module, used: set[str]) -> tuple[dict[str, int], int]:
-    # Local memory is read a row at a time, so a variable should not straddle rows needlessly.
-    return place(
-        (name, v.type.size, max(v.alignment, min(LOCAL_ALIGNMENT, _power_of_two(v.type.size))))
-        for name, v in module.variables.items()
-        if v.space == AddressSpace.LOCAL and name in used
-    )
+def strictest(alignments: Iterable[int], least: int) -> int:
+    """Return the alignment that a segment needs. LLVM has relied on each variable's."""
+    if (alignment := max([least, *alignments])) > MAX_VARIABLE_ALIGNMENT:
+        limit = MAX_VARIABLE_ALIGNMENT
+        raise UnsupportedError(f"an alignment of {alignment} bytes (the limit is {limit})")
+    return alignment
 
 
 def _is_constant(variable: Variable) -> bool:
     """LLVM puts tables of its own, such as one for a CRC loop, in the global space."""
     is_table = variable.space == AddressSpace.GLOBAL and variable.read_only
     return is_table or variable.space == AddressSpace.CONSTANT
-
-
-def _power_of_two(size: int) -> int:
-    return 1 << (size - 1).bit_length()
 
 
 class ConstantData:
@@ -53,7 +55,9 @@ class ConstantData:
             for name, variable in module.variables.items()
             if _is_constant(variable) and variable.initializer
         }
-        self.offsets, size = place((n, v.type.size, v.alignment) for n, (v, _) in constants.items())
+        shapes = {name: Shape(v.type.size, v.alignment) for name, (v, _) in constants.items()}
+        self.alignment = strictest((shape.alignment for shape in shapes.values()), 4)
+        self.offsets, size = place(shapes)
         if size > MAX_CONSTANT_BYTES:
             raise UnsupportedError(f"{size} bytes of __constant data, over {MAX_CONSTANT_BYTES}")
         self.data = bytearray(align_up(size, 4))

@@ -51,7 +51,6 @@ class Selector:
         values = [node for node in nodes if isinstance(node, Value)]
         self.batched = any(isinstance(node, Batches) for node in nodes)
         self.always_saves = any(isinstance(node, Batches) and node.several for node in nodes)
-        self.local_in_vpm = not any(map(_needs_local_ram, values))
         self.e = Emitter()
         self.e.origin = Origin(cause=Cause.WORK_ITEM_LOOP)
         self._uses = _count_uses(nodes)
@@ -159,8 +158,8 @@ class Selector:
         match value.op, value.attr:
             case "load", Transfer(local=local, uniform=uniform):
                 function = rows.load_one if uniform else rows.load
-                return Routine(function, 1, (("vpm_too", local and self.local_in_vpm),))
-            case "store", Transfer(local=True) if self.local_in_vpm:
+                return Routine(function, 1, (("vpm_too", local),))
+            case "store", Transfer(local=True):
                 return Routine(rows.store_local, 2)
             case "store", Transfer(item_bytes=item_bytes, items=1, uniform=uniform):
                 function = stores.store_one if uniform else stores.store_items
@@ -289,15 +288,6 @@ class Selector:
             self.e.origin = origin
             self.e.emit(opcodes.LEAVE_BATCHES, target=top)
         self._forget_flags()
-
-
-def _needs_local_ram(value: Value) -> bool:
-    access = value.attr
-    return (
-        isinstance(access, Transfer)
-        and access.local
-        and (value.op == "atomic" or access.item_bytes < 4)
-    )
 
 
 def _count_uses(nodes: list[Node]) -> Counter[Value]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of, is_volatile
 from vc4rt.compiler.backend.analysis.alignment import Alignment
-from vc4rt.compiler.backend.analysis.data import ConstantData, place_locals
+from vc4rt.compiler.backend.analysis.data import ConstantData
 from vc4rt.compiler.backend.analysis.ordering import Ordering
+from vc4rt.compiler.backend.analysis.placement import Placement
 from vc4rt.compiler.backend.analysis.uniformity import Uniformity
 from vc4rt.compiler.backend.analysis.waiting import waiting_loops
 from vc4rt.compiler.backend.builder import Builder
@@ -53,8 +54,6 @@ class KernelLowering:
         self.flow = Flow(kernel)
         self.accesses = Accesses(kernel, self.flow)
         self.ordering = Ordering(kernel, self.flow, self.accesses)
-        used = {name for made in kernel.instructions() for name in made.names()}
-        self._locals, self.local_bytes = place_locals(module, used)
         callees = {made.detail for made in kernel.instructions() if made.opcode == "call"}
         spaces = {access.pointer.type.space for access in self.accesses.all}
         self.uses_barriers = "barrier" in callees
@@ -65,12 +64,13 @@ class KernelLowering:
         self.uses_printf = "printf" in callees
         self.uses_atomics = self.uses_printf or any(a.reads and a.writes for a in self.accesses.all)
         self._alignment = Alignment(kernel)
+        self.placement = Placement(module, kernel, self.accesses, self._alignment)
         self._uniformity = Uniformity(self.flow, self.cooperative)
 
     def lower(self, stale_loads: frozenset[Instruction]) -> Lowered:
         b = Builder()
         lanes = Lanes(b)
-        private = PrivateMemory(lanes, self._kernel, self.accesses)
+        private = PrivateMemory(lanes, self.placement.private, self.accesses)
         work_items = WorkItems(b, self.cooperative, self._group)
 
         def private_changes(loop: Loop) -> Iterable[Variable]:
@@ -86,7 +86,9 @@ class KernelLowering:
             # A simulator sees a gather's own address. Elsewhere a false promise would go unnoticed.
             if stale or space in (AddressSpace.LOCAL, AddressSpace.PRIVATE):
                 alignment = min(alignment, self._alignment.of(pointer))
-            return Place(address, space, alignment, roots, uniform, stale, self._reach(roots))
+            in_vpm = space == AddressSpace.LOCAL and self.placement.local.may_be_in_vpm(roots)
+            reach = self._reach(roots)
+            return Place(address, space, alignment, roots, uniform, stale, reach, in_vpm)
 
         with work_items.each():
             values = self._bind_names(b, private)
@@ -105,7 +107,7 @@ class KernelLowering:
                 next((i.location for i in self._kernel.instructions() if i.line), None)
             )
             control.lower(Instructions(lanes, memory, work_items, control.lookup, locate, joined))
-        return Lowered(b.body, private.size)
+        return Lowered(b.body, self.placement.private.frame_bytes)
 
     def _reach(self, roots: frozenset[str]) -> int:
         buffers = [a.name for a in self._kernel.arguments if a.type.space in _BUFFER_SPACES]
@@ -126,10 +128,11 @@ class KernelLowering:
 
     def _bind_names(self, b: Builder, private: PrivateMemory) -> dict[str, Limbs]:
         values = {
-            name: [b("add", b.uniform(base, nonzero_bits=_ALIGNED), offset)]
+            name: [b("add", b.uniform(*base, _ALIGNED), offset)]
             for base, offsets in (
-                (Uniform.DATA, self._constants.offsets),
-                (Uniform.LOCAL, self._locals),
+                ((Uniform.DATA, 0), self._constants.offsets),
+                ((Uniform.LOCAL, 0), self.placement.local.offsets[0]),
+                ((Uniform.LOCAL, 1), self.placement.local.offsets[1]),
             )
             for name, offset in offsets.items()
         }

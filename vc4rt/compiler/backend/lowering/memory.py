@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
+from vc4rt.compiler.backend.analysis.placement import UNROLLED_COPY_BYTES
 from vc4rt.compiler.backend.builder import Builder, split_offset
 from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Loop, Transfer, Value
 from vc4rt.compiler.backend.lowering.lanes import Lanes
-from vc4rt.compiler.backend.lowering.private import UNROLLED_COPY_BYTES, PrivateMemory
+from vc4rt.compiler.backend.lowering.private import PrivateMemory
 from vc4rt.compiler.llvm.types import Type
 from vc4rt.qpu.claims import ANYWHERE, OWN_MEMORY, Claim
 from vc4rt.qpu.executable import Uniform
@@ -30,6 +31,7 @@ class Place:
     uniform: bool = False  # the address is, and so is what a store puts there
     stale: bool = False  # the TMU could hold an old copy
     reach: int = ANYWHERE  # as in a `Claim`
+    in_vpm: bool = False  # the launch may have put it there
 
     @property
     def known_alignment(self) -> int:
@@ -98,12 +100,11 @@ class Memory:
             return self._private.load(place.roots, address)
         # Code that touches memory runs only if some lane wants it, so a uniform address is good.
         mask = b.true if place.uniform else self._lanes.mask
-        local = place.space == AddressSpace.LOCAL
-        if local or place.stale:
+        if place.space == AddressSpace.LOCAL or place.stale:
             return b.effect(
                 "load",
                 b.select(mask, address, IDLE),
-                attr=Transfer(local, place.uniform),
+                attr=Transfer(place.in_vpm, place.uniform),
                 claim=Claim(place.reach),
             )
         # Loads from near one address share its select.
@@ -131,7 +132,7 @@ class Memory:
     def _store_items(
         self, place: Place, address: Value, values: list[Value], item_bytes: int, count: int
     ) -> None:
-        b, access = self._b, Transfer(place.space == AddressSpace.LOCAL, False, item_bytes, count)
+        b, access = self._b, Transfer(place.in_vpm, False, item_bytes, count)
         effect = partial(b.effect, claim=Claim(place.reach))
         if place.space == AddressSpace.PRIVATE:
             self._private.store(place.roots, address, values[0], item_bytes)
@@ -144,7 +145,7 @@ class Memory:
             effect("store", address, *values, attr=access._replace(uniform=True))
 
     def atomic(self, operation: str, place: Place, *operands: Value) -> Value:
-        b, attr = self._b, Transfer(place.space == AddressSpace.LOCAL, operation=operation)
+        b, attr = self._b, Transfer(operation=operation)
         effect = partial(b.effect, claim=Claim(place.reach))
         if place.uniform and operation in _NEUTRAL:  # idle lanes would only split up the run
             operand = b.select(self._lanes.mask, operands[0], _NEUTRAL[operation])

@@ -12,6 +12,7 @@ import re
 from vc4rt.compiler import primitives
 from vc4rt.compiler.llvm.module import Attributes, Function, Module, Operand
 from vc4rt.compiler.llvm.types import POINTER, Type
+from vc4rt.signature import AddressSpace
 
 # No calls to a C library, no lookup tables in memory, and address 0 is an address like any other.
 _DEFINED = (
@@ -21,13 +22,14 @@ _DEFINED = (
 PURE = ("nounwind", "willreturn", "speculatable", "memory(none)")
 _LINKAGE = ("internal", "spir_kernel")
 _PASSING = ("byval(", "elementtype(", "immarg")
+_BUFFER_ALIGNMENT = 128  # the back end aligns everything else as it is declared
 _EVENT = 'target("spirv.Event")'
 _SPELT_OUT_VECTOR = re.compile(r" __attribute__\(\(ext_vector_type\((\d+)\)\)\)")
 
 
 def replace(module: Module) -> None:
     # LLVM takes `restrict` to mean that not even other work-items write there meanwhile.
-    restrict = not module.calls({"barrier", *primitives.FENCES})
+    restrict = not module.calls({"barrier", *primitives.FENCES, *primitives.ATOMICS})
     has_events = any(_has_event(function) for function in module.functions.values())
     for function in module.functions.values():
         if not function.name.startswith("llvm."):  # LLVM knows its own
@@ -63,7 +65,9 @@ def _replace_in_header(function: Function, restrict: bool) -> None:
         )
     for index, argument in enumerate(function.arguments):
         kept = [*_PASSING, *["noalias"] * restrict]
-        kept += ["align "] * bool(function.is_kernel or argument.by_value)
+        is_buffer = argument.type.space in (AddressSpace.GLOBAL, AddressSpace.CONSTANT)
+        provided = not is_buffer or argument.alignment <= _BUFFER_ALIGNMENT
+        kept += ["align "] * bool((function.is_kernel and provided) or argument.by_value)
         attributes = (*_only(argument.attributes, *kept), *["noundef"] * function.is_kernel)
         function.arguments[index] = dataclasses.replace(argument, attributes=attributes)
 
