@@ -46,7 +46,9 @@ def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Exe
         message = f"{file}: error: control flow is nested too deeply"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
     data, relocations = bytes(constants.data), tuple(constants.relocations)
-    packed = zlib.compress(text.encode())
+    # clang names a scratch file there, which would make every build's binary differ.
+    lines = (line for line in text.split("\n") if not line.startswith("source_filename"))
+    packed = zlib.compress("\n".join(lines).encode())
     return Executable(tuple(kernels), data, relocations, packed, (), constants.alignment)
 
 
