@@ -9,6 +9,7 @@ import pytest
 from tests.fast_engine import programs
 from tests.fast_engine.rig import BUFFER_BYTES, Rig
 from vc4rt import Error
+from vc4rt.qpu.executable import Code
 
 MOST_INSTRUCTIONS = 30_000
 GENERATE = cache(programs.generate)
@@ -63,3 +64,12 @@ def test_translated_code_ends_as_interpreted_code_does(seeds):
             assert interpreted == translated or None in (interpreted, translated), seed
             compared += None not in (interpreted, translated)
     assert compared >= 1.5 * len(seeds)  # so that endless code cannot hide every difference
+
+
+def test_no_claims_can_harm_the_host_or_widen_what_code_may_touch():
+    for seed in range(200):
+        rng, code = random.Random(seed), damaged(seed)
+        count = rng.choice([0, 1, 3, 254, 255, 2**32 - 1])
+        size = 8 * min(count, 300) + len(code) // 8 + rng.choice([0, 0, 0, -1, 9])
+        claims = count.to_bytes(4, "little") + rng.randbytes(size)
+        outcome("interpreted", code, compiled=Code(code, (), 0, claims=claims), buffers=seed % 40)

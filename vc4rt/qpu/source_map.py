@@ -37,7 +37,7 @@ class SourceMap:
         try:
             text = zlib.decompressobj().decompress(code.source_map, _MAX_UNPACKED_BYTES)
             return cls._read(json.loads(text), count)
-        except (zlib.error, ValueError, TypeError, LookupError, RecursionError):
+        except (zlib.error, ValueError, TypeError, LookupError, OverflowError, RecursionError):
             origins = (Origin(Location("", line)) if line else UNKNOWN for line in code.lines)
             return cls(tuple(origins) or (UNKNOWN,) * count)
 

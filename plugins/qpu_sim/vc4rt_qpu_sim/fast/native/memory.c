@@ -13,18 +13,14 @@ typedef struct {
     Range ram;
 } Regions;
 
-INLINE u32 claim_at(const Launch *launch, u32 index) {
-    return index < launch->covered ? launch->claims[index] : 0;
-}
-
 INLINE const Reach *reach_of(const Qpu *q, u32 index) {
-    const Launch *launch = q->launch;
-    u32 claim = claim_at(launch, index);
+    u32 claim = q->claims[index];
     if (UNLIKELY(claim == OF_CALLER)) {
         u32 link = q->slots[LINK_REGISTER][0] - q->code_address;
-        claim = claim_at(launch, link / INSTRUCTION_BYTES - 1 - DELAY_SLOTS);
+        u32 call = link / INSTRUCTION_BYTES - 1 - DELAY_SLOTS;
+        claim = call < q->launch->code.length ? q->claims[call] % OF_CALLER : 0;
     }
-    return &launch->reaches[claim <= launch->claim_count ? claim : 0];
+    return &q->reaches[claim];
 }
 
 // Adds [start, end) to a window, joined with each range that it touches.
@@ -89,7 +85,7 @@ static u32 next_uniform(Qpu *q, u32 index) {
     u32 address = q->uniforms;
     q->uniforms += 4;
     if (address % 4) return fail(q, index, Fault_UNIFORMS_ALIGNMENT, address), 0;
-    if (!holds(q, index, &q->launch->reaches->words, address, 4))
+    if (!holds(q, index, &q->reaches->words, address, 4))
         return fail(q, index, Fault_UNIFORM_READ, address), 0;
     return *(loose_word *)(q->launch->memory + address);
 }
@@ -117,8 +113,7 @@ INLINE u32 lines_touched(vec at) {
 INLINE u32 lanes_outside(Range range, vec at) { return lane_bits(at - range.start >= range.size); }
 
 // The lanes may lie in several ranges, as when the idle ones load from elsewhere.
-INLINE bool all_allowed(Qpu *q, u32 index, vec at) {
-    const Window *window = &reach_of(q, index)->words;
+INLINE bool all_allowed(Qpu *q, u32 index, const Window *window, vec at) {
     u32 outside = lanes_outside(hinted(q, index, window), at);
 #pragma nounroll
     for (u32 i = 0; outside && i < window->count; i++) {
@@ -130,8 +125,16 @@ INLINE bool all_allowed(Qpu *q, u32 index, vec at) {
     return !outside;
 }
 
-__attribute__((noinline)) static void gather(Qpu *q, u32 index, vec *result, vec at) {
-    if (!all_allowed(q, index, at)) return;
+INLINE ivec misaligned(const Reach *reach, vec addresses) {
+    return (ivec)(addresses & 3) > (i32)reach->last_offset;
+}
+
+__attribute__((noinline))
+static void gather(Qpu *q, u32 index, const Reach *reach, vec *result, vec addresses) {
+    vec at = addresses & ~3u;
+    if (!all_allowed(q, index, &reach->words, at)) return;
+    u32 bad = lane_bits(misaligned(reach, addresses));
+    if (UNLIKELY(bad)) return fail(q, index, Fault_TMU_ALIGNMENT, addresses[__builtin_ctz(bad)]);
     const u8 *memory = q->launch->memory;
     vec stored = at, words;
     volatile u32 *lanes = (u32 *)&stored;  // cheaper to read back than to take apart
@@ -144,29 +147,23 @@ __attribute__((noinline)) static void gather(Qpu *q, u32 index, vec *result, vec
         __builtin_prefetch(memory + (lanes[__builtin_ctz(lines)] + ahead));
 }
 
-__attribute__((noinline, cold)) static void misaligned(Qpu *q, u32 index, vec at, u32 lanes) {
-    if (!all_allowed(q, index, at & ~3u)) return;
-    fail(q, index, Fault_TMU_ALIGNMENT, at[__builtin_ctz(lanes)]);
-}
-
 // Most loads are of one word, or lie within a row from the first lane's.
 static void request_load(Qpu *q, u32 index, u32 tmu, vec addresses) {
     u32 count = q->tmu_requests[tmu]++;
     if (UNLIKELY(count - q->tmu_pops[tmu] >= TMU_SLOTS)) return fail(q, index, Fault_TMU_FULL, 0);
     vec at = addresses & ~3u, *result = &q->tmu[tmu][count % TMU_SLOTS];
     const Reach *reach = reach_of(q, index);
-    u32 crossing = lane_bits((ivec)(addresses & 3) > (i32)reach->last_offset);
-    if (UNLIKELY(crossing)) return misaligned(q, index, addresses, crossing);
+    ivec bad = misaligned(reach, addresses);
     Range range = hinted(q, index, &reach->words);
     u32 first = at[0], lines = 1;
     const u8 *start = q->launch->memory + first;
-    if (!lane_bits(at != first) && contains(range, first, 4)) {
+    if (!lane_bits((at != first) | bad) && contains(range, first, 4)) {
         *result = *(loose_word *)start;
-    } else if (!lane_bits(at - first >= ROW_BYTES) && contains(range, first, ROW_BYTES)) {
+    } else if (!lane_bits((at - first >= ROW_BYTES) | bad) && contains(range, first, ROW_BYTES)) {
         *result = permute(*(loose_vec *)start, (at - first) / 4);
         lines = __builtin_popcount(lines_touched(at));
     } else {
-        return gather(q, index, result, at);
+        return gather(q, index, reach, result, addresses);
     }
     if (count_lines(q, index, first, lines)) prefetch_row(q, index, first);
 }

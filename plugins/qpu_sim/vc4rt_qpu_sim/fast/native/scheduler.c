@@ -198,20 +198,32 @@ typedef struct {
     u32 words[];  // the uniforms' addresses, the regions, then the packed claims
 } Request;
 
+// A number that names no claim becomes 0.
+static void copy_claims(u8 *to, const u8 *from, u32 length, u8 count) {
+    typedef u8 numbers VECTOR(32);
+    for (u32 i = 0; i < length; i += sizeof(numbers)) {
+        numbers some = 0;
+        u32 size = MIN(length - i, (u32)sizeof some);
+        __builtin_memcpy(&some, from + i, size);
+        some = some <= count || some == (u8)OF_CALLER ? some : 0;
+        __builtin_memcpy(to + i, &some, size);
+    }
+}
+
 // Returns null if the host is out of memory. The caller keeps `ram`, `code` and `report` alive.
 EXPORT __attribute__((minsize))
 Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *report) {
     u32 qpus = request->qpu_count, regions = request->region_count;
     u64 room = regions + 1;  // for each window's ranges, of which even an empty one has a first
     u32 vpms = request->independent ? qpus : 1;
-    Regions all = {(const Region *)(request->words + qpus), regions, request->buffers, request->ram};
+    const Region *given = (const Region *)(request->words + qpus);
+    Regions all = {given, regions, request->buffers, request->ram};
     const u32 *packed = (const u32 *)(all.regions + regions);
     u32 claims = request->claim_bytes < 4 ? 0 : packed[0];
-    if (claims >= OF_CALLER || 4 + 8 * claims > request->claim_bytes) claims = 0;
-    u32 covered = claims ? request->claim_bytes - 4 - 8 * claims : 0;
+    if (claims >= OF_CALLER || request->claim_bytes != 4 + 8 * claims + code->length) claims = 0;
     u8 *allocation = calloc(1, 64 + sizeof(Launch) + qpus * sizeof(Qpu) + vpms * VPM_BYTES +
                                    (claims + 1) * (sizeof(Reach) + 3 * room * sizeof(Range)) +
-                                   covered);
+                                   code->length);
     if (!allocation) return 0;
     Launch *launch = (Launch *)__builtin_align_up(allocation, 64);
     launch->allocation = allocation;
@@ -223,11 +235,11 @@ Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *re
     launch->qpus = (Qpu *)(launch + 1);
 
     u8 *vpm = (u8 *)(launch->qpus + qpus);
-    launch->reaches = (Reach *)(vpm + vpms * VPM_BYTES);
-    Range *ranges = (Range *)(launch->reaches + claims + 1);
+    Reach *reaches = (Reach *)(vpm + vpms * VPM_BYTES);
+    Range *ranges = (Range *)(reaches + claims + 1);
 #pragma nounroll
     for (u32 claim = 0; claim <= claims; claim++, ranges += 3 * room) {
-        Reach *reach = &launch->reaches[claim];
+        Reach *reach = &reaches[claim];
         u32 bits = claim ? packed[2 * claim - 1] : ~0u;
         reach->last_offset = 4 - MIN(claim ? packed[2 * claim] : 1, 4u);
         reach->words.ranges = ranges;
@@ -237,14 +249,15 @@ Launch *vc4rt_open(const Request *request, u8 *ram, const Code *code, Report *re
         open_window(&reach->lines, &all, bits, LINE_BYTES, false);
         open_window(&reach->stores, &all, bits, 1, true);
     }
-    launch->claims = __builtin_memcpy(ranges, packed + 1 + 2 * claims, covered);
-    launch->claim_count = claims;
-    launch->covered = covered;
+    u8 *numbers = (u8 *)ranges;
+    if (claims) copy_claims(numbers, (const u8 *)(packed + 1 + 2 * claims), code->length, claims);
 
 #pragma nounroll
     for (u32 i = 0; i < qpus; i++) {
         Qpu *q = &launch->qpus[i];
         q->launch = launch;
+        q->reaches = reaches;
+        q->claims = numbers;
         q->slots[Slot_QPU_NUMBER] = i;
 #pragma nounroll
         for (u32 slot = Slot_LANE_NUMBERS; slot < Slot_END; slot++)

@@ -89,9 +89,6 @@ typedef struct {
     u32 semaphores[16];
 
     _Alignas(64) u8 *memory;  // where bus address 0 would be
-    Reach *reaches;           // by claim. The first is for the accesses that make none
-    const u8 *claims;         // by instruction
-    u32 claim_count, covered;  // how many claims there are, and how many instructions they cover
     Code code;
     u32 qpu_count, threads;
     bool warmed_up;  // it has outlasted the time in which short launches end
@@ -134,6 +131,8 @@ struct Qpu {
 
     u8 *vpm;
     Tally *tallies;  // of the thread that runs this QPU now
+    const Reach *reaches;  // by claim. The first is for the accesses that make none
+    const u8 *claims;      // by instruction: each is in range, or OF_CALLER
     Launch *launch;
     Services services;
     u32 recent_lines[RECENT_LINES];
