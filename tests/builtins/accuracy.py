@@ -18,6 +18,9 @@ EDGES = [0, TINY, 2**-24, 0.25, 0.5, 1, 1.5, 2, 2.5, 3, 2**23, 2**24, 2**31, HUG
 SPECIAL = np.float32([*EDGES, *(-edge for edge in EDGES)])
 SPECIAL_INTEGERS = np.int32([0, 1, -1, 2, -2, 3, -3, 127, -126, 300, 2**31 - 1, -(2**31)])
 
+# These overflow as the operators do, to FLT_MAX or to infinity. All others give infinity.
+TRUNCATING = ("fdim",)
+
 
 def sinpi(x):
     nearest = np.rint(x)
@@ -189,8 +192,8 @@ def arguments(name, count, seed):
     ]
 
 
-def ulps(result, exact, signed_zero=True):
-    """Return the errors. Results may flush to zero, and overflow to FLT_MAX or infinity."""
+def ulps(result, exact, signed_zero=True, may_saturate=False):
+    """Return the errors. Results may flush to zero."""
     result, exact = result.astype(float), exact.astype(float)
     bounded = np.clip(exact, -(2.0**128), 2.0**128)
     unit = np.exp2(np.clip(np.frexp(bounded)[1], -125, 128) - 24.0)
@@ -199,7 +202,7 @@ def ulps(result, exact, signed_zero=True):
     )
     flushed = np.maximum(np.abs(exact) - TINY, 0) / 2.0**-149
     error = np.where(result == 0, np.minimum(error, flushed), error)
-    overflowed = (np.abs(exact) > HUGE) & (result == np.copysign(HUGE, exact))
+    overflowed = may_saturate & (np.abs(exact) > HUGE) & (result == np.copysign(HUGE, exact))
     wrong = np.isnan(result) != np.isnan(exact)
     if signed_zero:
         wrong |= (exact == 0) & (np.signbit(result) != np.signbit(exact))
@@ -215,7 +218,7 @@ def call(name, *operands):
 def errors(name, inputs, result, signed_zero=True):
     function = FUNCTIONS[name]
     exact = function.reference(*(values.astype(float) for values in inputs))
-    found = ulps(result, exact, signed_zero and function.signed_zero)
+    found = ulps(result, exact, signed_zero and function.signed_zero, name in TRUNCATING)
     if name == "lgamma":  # it has zeros among the negative numbers, where ulps mean little
         return np.where(inputs[0] < 0, np.fmin(found, np.abs(result - exact) * 2**23), found)
     return found

@@ -117,5 +117,5 @@ def test_floats_store_as_halves(mode):
         vstore_half{mode}(in[get_global_id(0)], get_global_id(0), out);
     }}"""
     result = run(source, values, np.zeros(len(values), np.float16), items=len(values))[1]
-    expected = [rounded(x, np.float16, mode or "_rte") for x in values.tolist()]
+    expected = [rounded(x, np.float16, mode or "_rtz") for x in values.tolist()]
     np.testing.assert_array_equal(result, expected)

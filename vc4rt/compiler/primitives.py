@@ -13,6 +13,12 @@ __VC4_PURE float __vc4_exp2(float x);
 __VC4_PURE float __vc4_log2(float x);
 __VC4_PURE float __vc4_fmin(float a, float b);
 __VC4_PURE float __vc4_fmax(float a, float b);
+__VC4_PURE float __vc4_fminabs(float a, float b);
+__VC4_PURE float __vc4_fmaxabs(float a, float b);
+// These truncate even if their operands are constants, which LLVM would round to nearest.
+__VC4_PURE float __vc4_fadd(float a, float b);
+__VC4_PURE float __vc4_fsub(float a, float b);
+__VC4_PURE float __vc4_fmul(float a, float b);
 __VC4_PURE int __vc4_ftoi(float x);
 __VC4_PURE unsigned __vc4_mul24(unsigned a, unsigned b);
 """

@@ -17,16 +17,16 @@ from vc4rt.qpu.origins import UNKNOWN, Origin
 WORD = 0xFFFFFFFF
 SIGN = 0x80000000
 
-# Values that stand in no body. The attribute is the constant's bits, or the uniform's key.
-LEAVES = frozenset({"const", "undef", "uniform", "lane", "batch", "frame"})
+# Values that stand in no body. The attribute is a constant's bits, a uniform's key or a subroutine.
+LEAVES = frozenset({"const", "undef", "uniform", "lane", "batch", "frame", "subroutine"})
 ALU = frozenset(
     {"add", "sub", "and", "or", "xor", "not", "shl", "shr", "asr", "ror", "min", "max", "clz"}
-    | {"mul24", "fadd", "fsub", "fmul", "fmin", "fmax", "fmaxabs", "ftoi", "itof"}
+    | {"mul24", "fadd", "fsub", "fmul", "fmin", "fmax", "fminabs", "fmaxabs", "ftoi", "itof"}
 )
 SFU = frozenset({"recip", "rsqrt", "exp2", "log2"})
 # gt is signed and ltu unsigned. fgt orders NaNs as the QPU does, beyond the infinities.
 COMPARISONS = frozenset({"eq", "gt", "ltu", "fgt"})
-PURE = ALU | SFU | COMPARISONS | {"select"}
+PURE = ALU | SFU | COMPARISONS | {"select", "call"}  # a call takes a subroutine first
 
 # Memory operations take an address first. The attribute of all but gather is a `Transfer`.
 #   gather            a word, through the TMU; every lane needs a valid address
@@ -36,7 +36,7 @@ PURE = ALU | SFU | COMPARISONS | {"select"}
 # In all but gather, a lane with the address IDLE does nothing.
 IDLE = WORD
 READS = frozenset({"gather", "load"})
-EFFECTS = frozenset({"store", "atomic", "barrier"})
+EFFECTS = frozenset({"store", "atomic", "barrier", "return"})
 
 
 def signed(bits: int) -> int:
@@ -77,7 +77,16 @@ class Transfer(NamedTuple):
         return ", ".join(f"{k}={v}" for k, v in fields if v != self._field_defaults[k])
 
 
-Attribute = Transfer | UniformKey | int | None
+@dataclass(frozen=True, eq=False)
+class Subroutine:
+    """A pure function. Its body reads each parameter as a uniform, and ends with a return."""
+
+    name: str
+    parameters: tuple[UniformKey, ...]
+    body: list[Node]
+
+
+Attribute = Subroutine | Transfer | UniformKey | int | None
 
 
 @dataclass(eq=False, slots=True)

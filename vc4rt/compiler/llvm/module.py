@@ -62,6 +62,7 @@ class Instruction:
     indices: list[int] = field(default_factory=list)  # into an aggregate; a switch's cases
     blocks: list[str] = field(default_factory=list)  # targets; a phi's predecessors
     location: Location | None = None  # what its "dbg" attachment says
+    callee: Function | None = field(default=None, repr=False)  # if it was read with its body
 
     # The back end needs none of these.
     attachments: dict[str, str] = field(default_factory=dict)  # metadata nodes, by their kind
@@ -115,7 +116,7 @@ class Argument:
         return max((int(a[6:]) for a in self.attributes if a.startswith("align ")), default=1)
 
 
-@dataclass
+@dataclass(eq=False)
 class Function:
     name: str
     arguments: list[Argument]
@@ -138,7 +139,7 @@ class Function:
             yield from block.body
 
 
-Kernel = Function  # by the time of the back end, no other function is left
+Kernel = Function
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,10 @@ def parse(text: str, bodies: bool = True) -> Module:
         module.functions[function.name] = function
         if body and bodies:
             _read_body(function, iter(body), types, module.metadata)
+    if defined := {f.name: f for f in module.definitions if not f.is_kernel}:
+        for function in module.definitions:
+            for made in function.instructions():
+                made.callee = defined.get(made.symbol)
     return module
 
 

@@ -6,6 +6,8 @@ why a phi that merges paths is never uniform: it becomes a select, which skips i
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from vc4rt.compiler.llvm.flow import Flow, Loop
 from vc4rt.compiler.llvm.module import Instruction, Operand
 from vc4rt.compiler.primitives import ATOMICS
@@ -13,10 +15,11 @@ from vc4rt.signature import AddressSpace
 
 
 class Uniformity:
-    def __init__(self, flow: Flow, cooperative: bool) -> None:
+    def __init__(self, flow: Flow, cooperative: bool, varying: Iterable[str] = ()) -> None:
+        """``varying`` names the arguments that differ between lanes, as a subroutine's do."""
         self._flow = flow
         self._cooperative = cooperative
-        self._varying: set[str] = set()
+        self._varying = set(varying)
         self._latches = {loop: latch for loop in flow.loops if (latch := self._sole_exit(loop))}
         while self._spread():
             pass
@@ -28,7 +31,7 @@ class Uniformity:
     def is_uniform(self, operand: Operand, block: str) -> bool:
         name = operand.value
         if not isinstance(name, str) or name not in self._flow.defined_in:
-            return True
+            return name not in self._varying
         return name not in self._varying and not self.diverges(self._flow.defined_in[name], block)
 
     def diverges(self, source: str, target: str) -> bool:

@@ -15,7 +15,9 @@ from vc4rt.compiler.backend.codegen.machine import LINK, Label, Op, Reg, Source
 from vc4rt.qpu.claims import CALLERS_CLAIM
 
 _MOST_COPIES = 2  # a copy saves a call and a return, but the instruction cache is small
-_REGISTERS = (27, 60, 26, 59, 25, 58, 24, 57, 23, 56, 22, 55, 21, 54)  # parameters come first
+# The two files in turn, down from the reserved registers. Parameters come first.
+_REGISTERS = tuple(physical for n in range(24) for physical in (27 - n, 60 - n))
+_FEWEST_REGISTERS = 14
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,18 @@ class Shared:
 
 @cache
 def _shared(routine: Routine) -> Shared:
-    e = Emitter()
-    e.pinned, e.claim = True, CALLERS_CLAIM
-    e.place(entry := Label())
-    result = routine.write(
-        e, [Reg(physical, pinned=True) for physical in _REGISTERS[: routine.parameters]]
-    )
-    e.emit(opcodes.RETURN, None, LINK, *([result] if result else []))
-    ops = allocate(e.ops, _REGISTERS).ops
+    for count in range(_FEWEST_REGISTERS, len(_REGISTERS), 4):  # it has no frame to spill to
+        e = Emitter()
+        e.pinned, e.claim = True, CALLERS_CLAIM
+        e.place(entry := Label())
+        result = routine.write(
+            e, [Reg(physical, pinned=True) for physical in _REGISTERS[: routine.parameters]]
+        )
+        e.emit(opcodes.RETURN, None, LINK, *([result] if result else []))
+        if not (allocation := allocate(e.ops, _REGISTERS[:count])).slots:
+            break
+    assert not allocation.slots, "a routine needs more registers than there are"
+    ops = allocation.ops
     written = {
         op.dst.physical for op in ops if isinstance(op.dst, Reg) and op.dst.physical is not None
     }

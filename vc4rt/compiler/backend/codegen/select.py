@@ -56,6 +56,7 @@ class Selector:
         self._uses = _count_uses(nodes)
         self.calls = Calls(self.e, filter(None, map(self._routine, values)))
         self.uniforms: dict[UniformKey, Reg] = {}
+        self.result = Reg()  # of a subroutine
         self._regs: dict[Value, Source] = {}
         self._folded: set[Value] = set()
         self._flags: tuple[Value, int] | None = None  # what they hold, under which condition
@@ -131,10 +132,12 @@ class Selector:
             self._request(TMUS[self._gathers % 2], value.args[0])
             e.emit(opcodes.POP, R4, tmu=TMUS[self._gathers % 2])
             e.mov(result, R4)
+        elif value.op == "return":
+            e.mov(self.result, self._source(value.args[0]))
         else:
             self._forget_flags()
             if routine := self._routine(value):
-                args = [self._source(arg) for arg in value.args]
+                args = [self._source(arg) for arg in value.args if arg.op != "subroutine"]
                 staged = [
                     e("mov", arg) if isinstance(arg, int) else arg
                     for arg in args[routine.parameters :]
@@ -166,6 +169,8 @@ class Selector:
                 return Routine(function, 2, (("item_bytes", item_bytes),))
             case "store", Transfer(item_bytes=item_bytes, items=items):
                 return Routine(stores.store_rows, 1, (("item_bytes", item_bytes), ("items", items)))
+            case "call", _:
+                return Routine(_subroutine, len(value.args) - 1, (("callee", value.args[0].attr),))
             case "atomic", Transfer(operation=operation):
                 options = ("operation", operation), ("wanted", self._uses[value] > 0)
                 return Routine(atomics.atomic, len(value.args), options)
@@ -288,6 +293,17 @@ class Selector:
             self.e.origin = origin
             self.e.emit(opcodes.LEAVE_BATCHES, target=top)
         self._forget_flags()
+
+
+def _subroutine(e: Emitter, *arguments: Reg, callee: ir.Subroutine) -> Reg:
+    selected = Selector(callee.body)
+    for key, argument in zip(callee.parameters, arguments, strict=True):
+        e.mov(selected.uniforms.get(key), argument)
+    for op in selected.e.ops:
+        op.depth += e.depth
+        op.origin = op.origin.called_from(e.origin)
+    e.ops += selected.e.ops
+    return selected.result
 
 
 def _count_uses(nodes: list[Node]) -> Counter[Value]:

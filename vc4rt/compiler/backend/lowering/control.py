@@ -29,6 +29,8 @@ _SKIP_THRESHOLD = 16  # LLVM instructions; a skip costs about five of the QPU's
 
 
 class ControlFlow:
+    RESULT = Variable("kept", "return")  # of a subroutine
+
     def __init__(
         self,
         lanes: Lanes,
@@ -91,7 +93,7 @@ class ControlFlow:
             return _SKIP_THRESHOLD
         cost = 0
         for made in node.content.body[:-1]:
-            if any(accesses_of(made)) or made.detail in ("barrier", "printf"):
+            if any(accesses_of(made)) or made.callee or made.detail in ("barrier", "printf"):
                 return _SKIP_THRESHOLD
             cost += (made.type.count or 1) * (16 if made.opcode.endswith(("div", "rem")) else 1)
         for inner in node.dominated if cost < _SKIP_THRESHOLD else ():
@@ -151,6 +153,10 @@ class ControlFlow:
                     lanes.assign(variable, limb)
         loop = self._flow.loop_of[block.name]
         self._b.move_to(block.body[-1].location)
+        if block.body[-1].opcode == "ret":
+            for result in block.body[-1].operands:
+                lanes.assign(self.RESULT, self._instructions.value(result)[0])
+            return
         if self._uniformity.latch(loop) == block.name:
             self._set_phis(loop.headers[0])
             return

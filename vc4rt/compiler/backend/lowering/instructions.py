@@ -166,6 +166,10 @@ class Instructions:
 
     def _call(self, made: Instruction, args: list[Limbs]) -> Limbs:
         b, callee = self.lanes.b, made.detail
+        if made.callee:
+            from vc4rt.compiler.backend.lowering import subroutines  # which lowers with this class
+
+            return [subroutines.call(self, made.callee, [arg[0] for arg in args])]
         if callee.startswith(_NO_CODE):
             return [b.false] * len(made.type.limbs)
         if callee.startswith(primitives.ANY_VALUE):

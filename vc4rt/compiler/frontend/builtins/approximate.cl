@@ -29,10 +29,10 @@ float native_tan(float x) { return native_divide(native_sin(x), native_cos(x)); 
 // half_ functions allow 8192 ulp, which the SFU alone may miss, so they are the full ones.
 float half_recip(float x) { return 1.0f / x; }
 float half_divide(float x, float y) { return x / y; }
-HEAVY float half_powr(float x, float y) { return powr(x, y); }
+float half_powr(float x, float y) { return powr(x, y); }
 
 //: F = rsqrt sqrt exp exp2 log log2 log10
 float half_$F(float x) { return $F(x); }
 
 //: F = exp10 sin cos tan
-HEAVY float half_$F(float x) { return $F(x); }
+float half_$F(float x) { return $F(x); }

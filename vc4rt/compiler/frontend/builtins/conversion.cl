@@ -74,4 +74,4 @@ static ushort to_half$R(float x) {
     return (isfinite(x) ? bits : isinf(x) ? 0x7c00 : 0x7e00) | sign_of(x) >> 16;
 }
 
-static ushort to_half(float x) { return to_half_rte(x); }
+static ushort to_half(float x) { return to_half_rtz(x); }

@@ -40,7 +40,7 @@ static float fma_special(float x, float y, float z) {
 }
 
 // Summed in integers that have their units at bit 60, and rounded toward zero once.
-HEAVY float fma(float x, float y, float z) {
+static float fma_in_integers(float x, float y, float z) {
     if (!isnormal(x) | !isnormal(y) | !isfinite(z)) return fma_special(x, y, z);
     ulong product = (ulong)significand_of(x) * significand_of(y) << 14;
     ulong addend = is_zero(z) ? 0 : (ulong)significand_of(z) << 37;
@@ -58,6 +58,28 @@ HEAVY float fma(float x, float y, float z) {
     uint fraction = (abs(sum) << zeros >> 40) & FRACTION_BITS;
     int exponent = max(product_exponent, exponent_of(z)) + 3 - zeros;
     return sum ? scaled_or_limit(as_float(sum_sign | ONE_BITS | fraction), exponent) : 0.0f;
+}
+
+// Dekker's product gives x * y exactly as product + error, and Fast2Sum gives product + z as
+// sum + rest. Under truncation `rest` has the sign of `sum`, and so rest + error, though truncated
+// itself, lies on the same side of each float near `sum` as the exact value does.
+float fma(float x, float y, float z) {
+    float product = __vc4_fmul(x, y), sum = __vc4_fadd(product, z);
+    float x_head = head(x), x_tail = x - x_head, y_head = head(y), y_tail = y - y_head;
+    float error = x_head * y_head - product + x_head * y_tail + x_tail * y_head + x_tail * y_tail;
+    float larger = __vc4_fmaxabs(product, z);
+    bool product_leads = as_int(larger) == magnitude(product);
+    float big = product_leads ? product : z, small = product_leads ? z : product;
+    float result = __vc4_fadd(sum, __vc4_fadd(__vc4_fsub(small, sum - big), error));
+    result = as_float(as_uint(result) | ((as_uint(x) ^ as_uint(y)) & sign_of(z)));  // for -0
+
+    // That needs all to be finite, and nothing to underflow unless a factor is zero.
+    int most = as_int(__vc4_fmaxabs(__vc4_fmaxabs(x, y), larger));
+    float factor = __vc4_fminabs(x, y);
+    int least = as_int(__vc4_fminabs(factor, product));
+    int too_small = min(as_int(factor) - (int)FRACTION_BITS, as_int(0x1p-78f) - least);
+    if (max(most - as_int(0x1p126f), too_small) > 0) result = fma_in_integers(x, y, z);
+    return result;
 }
 
 // The remainder of x / y, and the quotient's low bits. Long division, seven bits at a time: the
@@ -85,12 +107,12 @@ static float divide_exactly(float x, float y, bool to_nearest, uint *quotient) {
     return flip(result, sign_of(x));
 }
 
-HEAVY float fmod(float x, float y) {
+float fmod(float x, float y) {
     uint quotient;
     return divide_exactly(x, y, false, &quotient);
 }
 
-HEAVY float remainder(float x, float y) {
+float remainder(float x, float y) {
     uint quotient;
     return divide_exactly(x, y, true, &quotient);
 }

@@ -71,7 +71,7 @@ static float exp2_pair(Pair x, float factor) {
     return scaled_or_limit(factor * rounded_sum(high, low + high * rest), n >> 4);
 }
 
-HEAVY float exp10(float x) {
+float exp10(float x) {
     Pair log2_10 = {0x1.a94p1f, -0x1.61ed0cp-12f};
     return keep_nan(x, exp2_pair(pair_multiply(split(clamp(x, -64.0f, 64.0f)), log2_10), 1.0f));
 }
@@ -94,14 +94,14 @@ static float hyperbolic(float x, float side) {
     return within(x, 89.41599f) ? scaled(sum, reduced.n - 1) : INFINITY;
 }
 
-HEAVY float cosh(float x) { return keep_nan(x, hyperbolic(fabs(x), 1.0f)); }
+float cosh(float x) { return keep_nan(x, hyperbolic(fabs(x), 1.0f)); }
 
-HEAVY float sinh(float x) {
+float sinh(float x) {
     float result = within(x, 0.56f) ? x + sinh_tail(x) : hyperbolic(fabs(x), -1.0f);
     return keep_nan(x, copysign(result, x));
 }
 
-HEAVY float tanh(float x) {
+float tanh(float x) {
     float z = x * x;
     float small = x + x * z * POLY5(z,
         -0x1.555532p-2f, 0x1.1106fap-3f, -0x1.b8367cp-5f, 0x1.51ffcep-6f, -0x1.753152p-8f);

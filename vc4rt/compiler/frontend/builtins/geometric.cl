@@ -30,8 +30,8 @@ float length(float$N x) {
     float largest = largest_of(x);
     int n = scale_exponent(largest);
     x *= power_of_two(-n);
-    float result = sqrt_normal(dot(x, x)) * power_of_two(n);  // the power is 0 if x is
-    return isfinite(largest) ? result : largest;
+    float result = scaled_or_limit(sqrt_normal(dot(x, x)), n);
+    return isnormal(largest) ? result : is_zero(largest) ? 0.0f : largest;
 }
 
 float$N normalize(float$N x) {
@@ -56,6 +56,6 @@ float fast_length(float$N x) { return dot(x, x) * rsqrt_rough(dot(x, x)); }
 float fast_distance(float$N x, float$N y) { return fast_length(x - y); }
 float$N fast_normalize(float$N x) { return is_zero(dot(x, x)) ? x : x * rsqrt_rough(dot(x, x)); }
 
-HEAVY float hypot(float x, float y) {
+float hypot(float x, float y) {
     return isinf(x) | isinf(y) ? INFINITY : length((float2)(x, y));
 }

@@ -19,8 +19,8 @@ static float offset_asin(float x, float offset, float side) {
     return magnitude(x) > ONE_BITS ? NAN : result;
 }
 
-HEAVY float asin(float x) { return copysign(offset_asin(x, 0.0f, 1.0f), x); }
-HEAVY float acos(float x) { return offset_asin(x, M_PI_2_F, -1.0f); }
+float asin(float x) { return copysign(offset_asin(x, 0.0f, 1.0f), x); }
+float acos(float x) { return offset_asin(x, M_PI_2_F, -1.0f); }
 
 // For x in 0..1.
 static float atan_small(float x) {
@@ -30,14 +30,14 @@ static float atan_small(float x) {
         0x1.61f8bcp-5f, -0x1.0c262ap-6f, 0x1.7ec704p-9f);
 }
 
-HEAVY float atan(float x) {
+float atan(float x) {
     bool small = magnitude(x) <= ONE_BITS;
     float angle = atan_small(small ? fabs(x) : reciprocal(__vc4_fmin(fabs(x), 0x1p60f)));
     angle = small ? angle : within(x, 0x1p24f) ? M_PI_2_F - angle : M_PI_2_F;
     return keep_nan(x, copysign(angle, x));
 }
 
-HEAVY float atan2(float y, float x) {
+float atan2(float y, float x) {
     float least = as_float(min(magnitude(x), magnitude(y)));
     float most = as_float(max(magnitude(x), magnitude(y)));
     float angle = magnitude(x) == magnitude(y) ? M_PI_4_F : atan_small(least / most);
@@ -53,7 +53,7 @@ static float to_half_turns(float angle) {
     return keep_nan(angle, copysign(scaled_up * 0x1p-40f, angle));
 }
 
-HEAVY float asinpi(float x) { return to_half_turns(asin(x)); }
-HEAVY float acospi(float x) { return to_half_turns(acos(x)); }
-HEAVY float atanpi(float x) { return to_half_turns(atan(x)); }
-HEAVY float atan2pi(float y, float x) { return to_half_turns(atan2(y, x)); }
+float asinpi(float x) { return to_half_turns(asin(x)); }
+float acospi(float x) { return to_half_turns(acos(x)); }
+float atanpi(float x) { return to_half_turns(atan(x)); }
+float atan2pi(float y, float x) { return to_half_turns(atan2(y, x)); }

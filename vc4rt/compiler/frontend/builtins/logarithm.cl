@@ -70,19 +70,19 @@ static float log_of_root_sum(float x, float square) {
     return isfinite(x) ? result + (huge ? M_LN2_F : 0.0f) : x;
 }
 
-HEAVY float asinh(float x) {
+float asinh(float x) {
     float z = x * x;
     float small = x + x * z * POLY5(z,
         -0x1.555536p-3f, 0x1.3324f8p-4f, -0x1.6b96d2p-5f, 0x1.cd710cp-6f, -0x1.b181a6p-7f);
     return copysign(within(x, 0.5f) ? small : log_of_root_sum(fabs(x), z + 1.0f), x);
 }
 
-HEAVY float acosh(float x) {
+float acosh(float x) {
     float t = x - 1.0f;
     return as_int(x) < as_int(1.0f) ? NAN : log_of_root_sum(x, (t + t) + t * t);
 }
 
-HEAVY float atanh(float x) {
+float atanh(float x) {
     float a = fabs(x), z = x * x;
     float small = x + x * z * POLY6(z,
         0x1.55554p-2f, 0x1.99a676p-3f, 0x1.234d9ap-3f, 0x1.e3ffcap-4f, 0x1.a6be3p-5f,

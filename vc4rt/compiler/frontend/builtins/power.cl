@@ -25,10 +25,7 @@ static bool is_negative(float x) { return signbit(x) & !is_zero(x); }
 static float square(float x) { return keep_nan(x, x * x); }
 static float cube(float x) { return keep_nan(x, copysign(x * x * x, x)); }
 
-HEAVY float pow(float x, float y) {
-    if (IS_KNOWN(y, 2.0f)) return square(x);
-    if (IS_KNOWN(y, 3.0f)) return cube(x);
-    if (IS_KNOWN(y, 0.5f)) return sqrt(isinf(x) | is_zero(x) ? fabs(x) : x);
+static float any_power(float x, float y) {
     int n = within(y, 0x1p24f) ? __vc4_ftoi(y) : 0;
     bool fractional = within(y, 0x1p23f) & (as_int((float)n) != as_int(y));
     float result = sign_if_odd(float_power(x, y), x, fractional ? 0 : n);
@@ -36,22 +33,33 @@ HEAVY float pow(float x, float y) {
     return is_zero(y) | (as_uint(x) == ONE_BITS) ? 1.0f : result;
 }
 
-HEAVY float powr(float x, float y) {
+static float whole_power(float x, int n) {
+    return n ? sign_if_odd(power(x, pair_from(n), n < 0), x, n) : 1.0f;
+}
+
+float pow(float x, float y) {
+    if (IS_KNOWN(y, 2.0f)) return square(x);
+    if (IS_KNOWN(y, 3.0f)) return cube(x);
+    if (IS_KNOWN(y, 0.5f)) return sqrt(isinf(x) | is_zero(x) ? fabs(x) : x);
+    return any_power(x, y);
+}
+
+float powr(float x, float y) {
     bool undefined = (is_zero(y) & !isnormal(x)) | (isinf(y) & (as_uint(x) == ONE_BITS));
     return is_negative(x) | undefined ? NAN : float_power(x, y);
 }
 
-HEAVY float pown(float x, int n) {
+float pown(float x, int n) {
     if (IS_KNOWN(n, 2)) return square(x);
     if (IS_KNOWN(n, 3)) return cube(x);
-    return n ? sign_if_odd(power(x, pair_from(n), n < 0), x, n) : 1.0f;
+    return whole_power(x, n);
 }
 
-HEAVY float rootn(float x, int n) {
+float rootn(float x, int n) {
     float result = power(x, pair_divide((Pair){1.0f, 0.0f}, pair_from(n)), n < 0);
     return (n == 0) | (is_negative(x) & !(n & 1)) ? NAN : sign_if_odd(result, x, n);
 }
 
-HEAVY float cbrt(float x) {
+float cbrt(float x) {
     return copysign(power(x, (Pair){0x1.554p-2f, 0x1.555556p-14f}, false), x);
 }

@@ -18,12 +18,12 @@ static float erfc_large(float x) {
     return exp2_pair(pair_multiply(pair_multiply(split(a), split(-a)), LOG2_E), factor);
 }
 
-HEAVY float erf(float x) {
+float erf(float x) {
     float large = within(x, 4.0f) ? 1.0f - erfc_large(x) : 1.0f;
     return keep_nan(x, copysign(within(x, 0.5f) ? erf_small(x) : large, x));
 }
 
-HEAVY float erfc(float x) {
+float erfc(float x) {
     float large = erfc_large(x);
     large = !signbit(x) ? large : within(x, 4.0f) ? 2.0f - large : 2.0f;
     return keep_nan(x, within(x, 0.5f) ? 1.0f - erf_small(x) : large);
@@ -60,7 +60,7 @@ static float gamma_small(float x) {
 
 static bool is_pole(float x) { return is_zero(x) | (signbit(x) & (as_int(trunc(x)) == as_int(x))); }
 
-HEAVY float tgamma(float x) {
+float tgamma(float x) {
     float result = within(x, 1.0f) ? gamma_small(x) : gamma_large(x);
     return keep_nan(x, is_zero(x) ? copysign(INFINITY, x) : is_pole(x) ? NAN : result);
 }
@@ -77,7 +77,7 @@ static float lgamma_positive(float x) {
     return within(x, 0x1.895f1cp121f) ? large : INFINITY;
 }
 
-HEAVY float lgamma(float x) {
+float lgamma(float x) {
     float result = lgamma_positive(fabs(x));
     if (signbit(x) & !within(x, 0x1p-30f)) result = -log(fabs(x * sinpi(x)) * M_1_PI_F) - result;
     return keep_nan(x, is_pole(x) | isinf(x) ? INFINITY : result);

@@ -65,19 +65,19 @@ static float tangent(Angle angle) {
 
 static float if_finite(float x, float result) { return isfinite(x) ? result : NAN; }
 
-HEAVY float sin(float x) { return if_finite(x, flip(sine(from_radians(x), 0), sign_of(x))); }
-HEAVY float cos(float x) { return if_finite(x, sine(from_radians(x), 1)); }
-HEAVY float tan(float x) { return if_finite(x, flip(tangent(from_radians(x)), sign_of(x))); }
+float sin(float x) { return if_finite(x, flip(sine(from_radians(x), 0), sign_of(x))); }
+float cos(float x) { return if_finite(x, sine(from_radians(x), 1)); }
+float tan(float x) { return if_finite(x, flip(tangent(from_radians(x)), sign_of(x))); }
 
 static float positive_zero(float x) { return is_zero(x) ? 0.0f : x; }
 
-HEAVY float sinpi(float x) {
+float sinpi(float x) {
     return if_finite(x, flip(positive_zero(sine(from_half_turns(x), 0)), sign_of(x)));
 }
 
-HEAVY float cospi(float x) { return if_finite(x, positive_zero(sine(from_half_turns(x), 1))); }
+float cospi(float x) { return if_finite(x, positive_zero(sine(from_half_turns(x), 1))); }
 
-HEAVY float tanpi(float x) {
+float tanpi(float x) {
     Angle angle = from_half_turns(x);
     uint quarters = angle.quarters;
     float on_axis = flip(quarters & 1 ? INFINITY : 0.0f, quarters << 30 & SIGN_BIT);

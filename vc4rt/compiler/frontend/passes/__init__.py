@@ -15,6 +15,7 @@ from vc4rt.compiler.frontend.passes import (
     attributes,
     barrier_loops,
     spin_locks,
+    subroutines,
     unrolling,
     unspecified,
 )
@@ -40,10 +41,11 @@ def keep_only(module: llvm.ModuleRef, kernels: Container[str]) -> None:
 
 
 def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
-    """Take a complete program. Return its text with only the kernels left defined."""
+    """Take a complete program. Return its text with only kernels and subroutines left."""
     parsed = parse(_text_after(module, "sroa"))  # what an unset variable holds now shows as undef
     attributes.replace(parsed)
     unspecified.confine(parsed)
+    subroutines.outline(parsed)
     module = inline(parsed)
     if parsed.calls({"barrier"}) or unrolling.has_hints(parsed):
         parsed = parse(str(module))
@@ -67,7 +69,8 @@ def inline(parsed: Module) -> llvm.ModuleRef:
     module = _assemble(parsed)
     _run(module, "simplify_cfg", "always_inliner", "global_dead_code_eliminate")
     for function in module.functions:
-        if not function.is_declaration and not parsed.functions[function.name].is_kernel:
+        stays = function.is_declaration or function.name.endswith(subroutines.SUFFIX)
+        if not stays and not parsed.functions[function.name].is_kernel:
             name = primitives.source_name(function.name)
             raise ProgramError(
                 f"error: '{name}' is called through a pointer, or with other types than it has"

@@ -15,10 +15,9 @@ from vc4rt.compiler.llvm.types import POINTER, Type
 from vc4rt.signature import AddressSpace
 
 # No calls to a C library, no lookup tables in memory, and address 0 is an address like any other.
-_DEFINED = (
-    *("alwaysinline", "convergent", "nounwind", "null_pointer_is_valid"),
-    *('"no-builtins"', '"no-jump-tables"="true"'),
-)
+_DEFINED = ("nounwind", "null_pointer_is_valid", '"no-builtins"', '"no-jump-tables"="true"')
+_INLINED = ("alwaysinline", "convergent", *_DEFINED)
+SUBROUTINE = ("noinline", "willreturn", "memory(none)", *_DEFINED)
 PURE = ("nounwind", "willreturn", "speculatable", "memory(none)")
 _LINKAGE = ("internal", "spir_kernel")
 _PASSING = ("byval(", "elementtype(", "immarg")
@@ -56,7 +55,7 @@ def _replace_in_header(function: Function, restrict: bool) -> None:
     # A call whose convention is not its callee's counts as unreachable, so none has any.
     function.keywords = _only(function.keywords, *_LINKAGE)
     if function.blocks:
-        function.attributes = _DEFINED
+        function.attributes = _INLINED
     else:  # what the device gives is some value, and never undef
         function.keywords = ("noundef",) * (function.result.kind != "void")
         is_pure = name in primitives.WORK_ITEM or name in primitives.HARDWARE

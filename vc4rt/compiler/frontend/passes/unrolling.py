@@ -17,6 +17,7 @@ from vc4rt.compiler.llvm.types import Type
 MAX_UNROLLED = 100_000  # LLVM instructions that one loop's hint may ask for
 
 _MAX_ELEMENTS = 128
+_RUNTIME_UNROLLING = 8  # copies that LLVM makes of a loop whose trip count it does not know
 _HINT = "llvm.loop.unroll."
 
 
@@ -85,6 +86,21 @@ def limit_hints(module: Module) -> None:
                         refuse(function, branch, message)
                     break
             added[loop.parent or flow.top] += size - rolled
+
+
+def copies_of_blocks(module: Module, function: Function) -> dict[str, int]:
+    """Guess how many copies the program's hints will make of each block that is in such a loop."""
+    branches = (block.body[-1] for block in function.blocks.values())
+    hinted = {
+        b for b in branches if _hints(module.metadata, b).keys() & {"count", "full", "enable"}
+    }
+    copies: dict[str, int] = {}
+    made_by = definitions(function) if hinted else {}
+    for loop in Flow(function).loops if hinted else ():
+        if not hinted.isdisjoint(_back_edges(loop)):
+            trips = _trips(loop, made_by) or _RUNTIME_UNROLLING
+            copies |= {name: copies.get(name, 1) * trips for name in loop.blocks}
+    return copies
 
 
 def _back_edges(loop: Loop) -> list[Instruction]:
