@@ -6,6 +6,7 @@ import pytest
 import vc4rt
 from tests.backend.rig import build, run
 from vc4rt.qpu import binary
+from vc4rt.qpu.disassembler import disassemble
 
 FENCE = "mem_fence(CLK_GLOBAL_MEM_FENCE);"
 SIGNALS = {
@@ -61,6 +62,17 @@ def test_restrict_does_not_carry_an_old_value_past_an_atomic():
     }"""
     flag = run(source, [np.zeros(1, np.int32), np.zeros(3, np.int32)], 32, 16, timeout=20)[1]
     assert flag.tolist() == [2, 42, 42]
+
+
+def test_a_local_atomic_brings_no_news_of_stores_past_the_next_barrier():
+    source = """kernel void k(global int *x, local int *count) {
+        int i = get_global_id(0), sum = 0;
+        while (atomic_inc(count) < 99) sum += x[i + sum];
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        x[i] = sum;
+    }"""
+    (kernel,) = binary.load(build(source)).kernels
+    assert "tmu" in disassemble(kernel.code.instructions) and kernel.hints
 
 
 WORK = f"x[2] += 1; {FENCE}"

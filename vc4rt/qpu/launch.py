@@ -22,6 +22,8 @@ _LONG16_BYTES = 128
 _VPM_LOCAL_BYTES = (VPM_ROWS - STAGING_ROWS) * ROW_BYTES
 # Even two QPUs with local memory in the VPM beat twelve that queue for the DMA engines.
 MOST_VPM_LOCAL_BYTES = _VPM_LOCAL_BYTES // 2
+# If some local memory is in RAM all the same, so few QPUs would lose more than they gain.
+MOST_MIXED_VPM_BYTES = _VPM_LOCAL_BYTES // 4
 
 Sizes = tuple[int, int, int]
 
@@ -64,7 +66,8 @@ class Layout:
             _segment(first_bytes, others, self._alignment),
             _segment(kernel.ram_local_bytes, in_ram, self._alignment),
         )
-        self._in_vpm = kernel.local_in_vpm and first.size <= MOST_VPM_LOCAL_BYTES
+        room = MOST_MIXED_VPM_BYTES if second.size else MOST_VPM_LOCAL_BYTES
+        self._in_vpm = kernel.local_in_vpm and first.size <= room
         vpm_qpus = _VPM_LOCAL_BYTES // max(first.size, 1)
         self.qpus = min(QPUS, self.units, vpm_qpus if self._in_vpm else QPUS)
 

@@ -9,7 +9,9 @@ store would be a data race anyway.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from vc4rt.compiler.backend.analysis.accesses import (
@@ -20,6 +22,7 @@ from vc4rt.compiler.backend.analysis.accesses import (
     is_volatile,
     synchronises,
 )
+from vc4rt.compiler.backend.analysis.intervals import Starts, intervals
 from vc4rt.compiler.backend.ir import signed
 from vc4rt.compiler.llvm.flow import Flow
 from vc4rt.compiler.llvm.module import Block, Instruction, Kernel, Operand
@@ -43,8 +46,8 @@ class Ordering:
     def __init__(self, kernel: Kernel, flow: Flow, accesses: Accesses) -> None:
         self._flow = flow
         self._roots = accesses.roots
-        stores = (a for a in accesses.all if a.writes and _is_global(a))
-        self._written = frozenset().union(*(self._roots(store.pointer) for store in stores))
+        self._stores = [a for a in accesses.all if a.writes and _is_global(a)]
+        self._written = frozenset().union(*(self._roots(store.pointer) for store in self._stores))
         self._restricted = {argument.name for argument in kernel.arguments if argument.restrict}
         self._made = {made.name: made for made in kernel.instructions()}
 
@@ -96,7 +99,24 @@ class Ordering:
         """Return what a step touches, or what it may bring news of."""
         if access:
             return self._roots(access.pointer)
-        return frozenset() if made.detail == "barrier" else self._written
+        if made.detail == "barrier":
+            return frozenset()
+        if {a.pointer.type.space for a in accesses_of(made)} != {AddressSpace.LOCAL}:
+            return self._written
+        # Local memory brings news only of this group, none of which is past the next barrier.
+        return frozenset().union(*(self._written_since[start] for start in self._intervals[made]))
+
+    @cached_property
+    def _intervals(self) -> dict[Instruction, Starts]:
+        return intervals(self._flow)
+
+    @cached_property
+    def _written_since(self) -> dict[Instruction | None, Roots]:
+        written: dict[Instruction | None, Roots] = defaultdict(frozenset)
+        for store in self._stores:
+            for start in self._intervals[store.instruction]:
+                written[start] |= self._roots(store.pointer)
+        return written
 
     def _stored_before(self) -> dict[str, Roots]:
         """Return what may have been stored to when each block starts."""

@@ -15,7 +15,7 @@ from vc4rt.compiler.backend.analysis.accesses import Access, Accesses, Roots
 from vc4rt.compiler.backend.analysis.alignment import Alignment
 from vc4rt.compiler.backend.analysis.data import Shape, place, strictest
 from vc4rt.compiler.llvm.module import Kernel, Module, UnsupportedError
-from vc4rt.qpu.launch import LOCAL_ALIGNMENT, MOST_VPM_LOCAL_BYTES, align_up
+from vc4rt.qpu.launch import LOCAL_ALIGNMENT, MOST_MIXED_VPM_BYTES, MOST_VPM_LOCAL_BYTES, align_up
 from vc4rt.signature import AddressSpace
 
 MAX_PRIVATE_BYTES = 64 << 10
@@ -62,12 +62,11 @@ class LocalPlacement:
         def layout(chosen: Roots) -> tuple[dict[str, int], int]:
             return place({name: shape for name, shape in shapes.items() if name in chosen})
 
+        all_fit = not need_ram and layout(names)[1] <= MOST_VPM_LOCAL_BYTES
+        room = MOST_VPM_LOCAL_BYTES if all_fit else MOST_MIXED_VPM_BYTES
         self.in_vpm: Roots = frozenset()
         for group in sorted(dict.fromkeys(groups.values()), key=lambda group: layout(group)[1]):
-            if (
-                need_ram.isdisjoint(group)
-                and layout(self.in_vpm | group)[1] <= MOST_VPM_LOCAL_BYTES
-            ):
+            if need_ram.isdisjoint(group) and layout(self.in_vpm | group)[1] <= room:
                 self.in_vpm |= group
         self.second = names - self.in_vpm if self.in_vpm else frozenset()
         (first, first_bytes), (second, self.second_bytes) = map(

@@ -12,37 +12,40 @@ from vc4rt.compiler.llvm.module import Instruction, Kernel
 from vc4rt.signature import AddressSpace
 
 
-def waiting_loops(kernel: Kernel, flow: Flow) -> frozenset[Loop]:
-    """Return those that synchronise, and whose branches may depend on what others have stored."""
+def waiting_loops(kernel: Kernel, flow: Flow, has_barriers: bool) -> frozenset[Loop]:
+    """Return those that synchronise, and whose branches may depend on what others have stored.
+
+    A group with barriers already keeps to one QPU, and its batches take turns only at those. So
+    there only a wait for another group counts, which has to be on global memory.
+    """
+    spaces = {AddressSpace.GLOBAL} if has_barriers else {AddressSpace.GLOBAL, AddressSpace.LOCAL}
     users: dict[str, list[Instruction]] = {}
     for made in kernel.instructions():
         for name in made.names():
             users.setdefault(name, []).append(made)
-    return frozenset(loop for loop in flow.loops if _waits(loop, users))
+    return frozenset(loop for loop in flow.loops if _waits(loop, users, spaces))
 
 
-def _waits(loop: Loop, users: dict[str, list[Instruction]]) -> bool:
+def _waits(loop: Loop, users: dict[str, list[Instruction]], spaces: set[AddressSpace]) -> bool:
     body = [made for block in loop.blocks.values() for made in block.body]
     signals = [made for made in body if synchronises(made)]
     fenced = any(not any(accesses_of(made)) for made in signals)
-    pending = [made for made in (body if fenced else signals) if _reads_shared_memory(made)]
+    pending = [
+        made
+        for made in (body if fenced else signals)
+        if any(access.reads and access.pointer.type.space in spaces for access in accesses_of(made))
+    ]
     branches = {block.body[-1] for block in loop.blocks.values()}
     seen = set(pending)
     while pending:
         made = pending.pop()
         # What goes into a private variable may come out anywhere.
-        hidden = any(a.writes and _is_private(a.pointer.type.space) for a in accesses_of(made))
+        hidden = AddressSpace.PRIVATE in {
+            a.pointer.type.space for a in accesses_of(made) if a.writes
+        }
         if made in branches or hidden:
             return True
         fresh = [user for user in users.get(made.name, ()) if user not in seen]
         seen.update(fresh)
         pending += fresh
     return False
-
-
-def _reads_shared_memory(made: Instruction) -> bool:
-    return any(a.reads and not _is_private(a.pointer.type.space) for a in accesses_of(made))
-
-
-def _is_private(space: int) -> bool:
-    return space == AddressSpace.PRIVATE
