@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from vc4rt.compiler.backend.analysis.placement import UNROLLED_COPY_BYTES
 from vc4rt.compiler.backend.builder import Builder, split_offset
-from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Loop, Transfer, Value
+from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Guard, Loop, Transfer, Value
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import PrivateMemory
 from vc4rt.compiler.llvm.types import Type
@@ -90,8 +90,18 @@ class Memory:
         words = [self._load_word(place, offset, min(whole, 4)) for offset in range(0, size, 4)]
         if place.known_alignment >= 4:
             return words
-        words.append(self._load_word(place, size - 1) if size > place.known_alignment else b.false)
+        words.append(self._load_last_word(place, size) if size > place.known_alignment else b.false)
         return _shifted(b, words, b("shl", place.address, 3))
+
+    def _load_last_word(self, place: Place, size: int) -> Value:
+        """Load the word that misaligned bytes may run on into. Spare a DMA if none are."""
+        b = self._b
+        if not (place.stale or place.space == AddressSpace.LOCAL):
+            return self._load_word(place, size - 1)
+        guard = Guard(b("and", self._lanes.mask, b.nonzero(b("and", place.address, 3))))
+        with b.inside(guard):
+            word = self._load_word(place, size - 1)
+        return b.result(guard, b.false, word)
 
     def _load_word(self, place: Place, offset: int, whole_bytes: int = 1) -> Value:
         """Load the aligned word that holds the byte at an offset."""
