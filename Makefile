@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= build/lowest
+LOWEST_TESTS ?= tests/runtime tests/bridge tests/explorer tests/hardware tests/test_workloads.py
 
-.PHONY: demo test test-long test-wheel lint bench asm-diff
+.PHONY: demo test test-long test-lowest test-wheel lint bench asm-diff
 
 demo: $(VENV)/.installed
 	$(BIN)/vc4rt demo
@@ -12,6 +14,14 @@ test: $(VENV)/.installed-dev
 
 test-long: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto -m long
+
+# The runtime's tests, on the oldest release that pyproject.toml allows of each dependency.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python tools/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install -q -c $(LOWEST)/constraints.txt -e '.[host-opencl]' \
+	    anyio hatchling hypothesis pytest pytest-trio pytest-xdist sniffio
+	$(LOWEST)/bin/pytest -q -n auto $(LOWEST_TESTS)
 
 test-wheel: $(VENV)/.installed-dev
 	WHEEL_PYTHON=$(PYTHON) $(BIN)/pytest -q -m long 'tests/test_wheel.py::test_a_fresh_install[wheel]'

@@ -7,7 +7,7 @@ import trio
 import vc4rt
 from tests.explorer.rig import explore, failure_of, replay, words
 from tests.runtime.backend import PythonBackend
-from vc4rt.testing import Failure, ScheduleError
+from vc4rt.testing import Failure, ScenarioError, ScheduleError, trio_check
 
 SAVED = json.loads((Path(__file__).parents[1] / "fixtures/schedules_v1.json").read_text())
 
@@ -127,3 +127,11 @@ def test_a_device_that_is_really_lost_is_opened_anew():
 
     assert isinstance(failure_of(scenario, backend=backend).__cause__, vc4rt.DeviceLostError)
     assert devices[0] is not devices[1]
+
+
+def test_a_trio_that_breaks_an_assumption_is_refused_before_any_run(monkeypatch):
+    monkeypatch.setattr(trio.lowlevel, "add_instrument", lambda _: None)
+    monkeypatch.setattr(trio_check, "_PATIENCE", 0)
+    trio_check.check_trio.cache_clear()
+    with pytest.raises(ScenarioError, match=f"cannot steer the tasks of trio {trio.__version__}"):
+        explore(fallback())

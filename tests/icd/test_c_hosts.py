@@ -73,3 +73,8 @@ def test_debugging_prints_why_a_call_failed(host, run):
 
 def test_a_forked_child_is_refused_and_harms_nothing(host, run):
     assert "forked child" in run(host, "forked").stderr
+
+
+def test_the_report_add_on_prints_at_exit(compile_c, run):
+    said = run(compile_c("examples/c_saxpy.c"), VC4RT_PLUGINS="report").stderr
+    assert re.search(r"^saxpy +1 +[\d.]+ ms .* 4096/", said, re.M)

@@ -154,3 +154,10 @@ def test_live_objects_are_reported_by_their_handles(cl):
     assert set(live) & set(report()) == {scene.mem, scene.context}
     assert cl.ReleaseMemObject(scene.mem) == 0
     assert not set(live) & set(report())
+
+
+def test_the_device_is_a_gpu_alone_and_all_64_bits_of_a_type_find_it(cl):
+    device, kind = c_void_p(), ctypes.c_uint64()
+    assert cl.GetDeviceIDs(cl.platform, (1 << 64) - 1, 1, byref(device), None) == 0
+    assert cl.GetDeviceInfo(device, queries.DEVICE["TYPE"].number, 8, byref(kind), None) == 0
+    assert kind.value == 4

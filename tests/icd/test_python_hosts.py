@@ -36,3 +36,8 @@ def test_ends_well_and_silently(host, scenarios):
 def test_the_example_and_its_port(run, example):
     said = run(sys.executable, ROOT / "examples" / example).stdout
     assert said.startswith(f"the sum is {sum(range(4096))} on VideoCore IV")
+
+
+def test_the_report_add_on_prints_at_exit(run):
+    said = run(sys.executable, ROOT / "examples/pyopencl_sum.py", VC4RT_PLUGINS="report").stderr
+    assert said.count("Estimated on a Pi") == 1 and " ms " in said.splitlines()[-1]

@@ -23,7 +23,8 @@ class Platform:
     """One backend with its add-ons, under one profile. It claims no hardware.
 
     The backend and each plugin are entry-point names or instances. The defaults come from
-    ``VC4RT_BACKEND`` or the board, and from ``VC4RT_PROFILE``.
+    ``VC4RT_BACKEND`` or the board, and from ``VC4RT_PROFILE``. ``VC4RT_PLUGINS`` names further
+    add-ons.
     """
 
     name = "vc4rt"
@@ -46,7 +47,9 @@ class Platform:
             backend = discovery.default_backend()
             log.info("backend_chosen", backend=backend)
         self.backend: Any = discovery.load(backend)
-        self.plugins: tuple[Any, ...] = tuple(map(discovery.load, plugins))
+        self.plugins: tuple[Any, ...] = discovery.add_from_environment(
+            tuple(map(discovery.load, plugins))
+        )
 
     def __repr__(self) -> str:
         return f"<vc4rt.Platform on {type(self.backend).__name__}>"

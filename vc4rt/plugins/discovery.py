@@ -34,6 +34,22 @@ def default_backend() -> str:
     return "mailbox_hw" if _VIDEOCORE_IV_CHIPS.intersection(compatible) else "qpu_sim"
 
 
+def add_from_environment(given: tuple[object, ...]) -> tuple[object, ...]:
+    """Put the add-ons that ``VC4RT_PLUGINS`` names before those given, and none of a kind twice."""
+    named = []
+    for name in dict.fromkeys(os.environ.get("VC4RT_PLUGINS", "").replace(",", " ").split()):
+        try:
+            add_on = load(name)
+        except Error as error:
+            raise Error(error.code, f"VC4RT_PLUGINS: {error.message}") from error.__cause__
+        if is_backend(add_on):
+            message = f"VC4RT_PLUGINS names {name}, which is a backend: use VC4RT_BACKEND"
+            raise Error(ErrorCode.INVALID_VALUE, message)
+        if not any(isinstance(other, type(add_on)) for other in given):
+            named.append(add_on)
+    return (*named, *given)
+
+
 def load(plugin: object) -> object:
     """Make the plugin that a name stands for. Anything else already is one."""
     if isinstance(plugin, type):

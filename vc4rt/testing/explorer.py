@@ -18,6 +18,7 @@ from vc4rt.testing.run import Result, Runner, Scenario
 from vc4rt.testing.schedule import Schedule
 from vc4rt.testing.shrink import shrink
 from vc4rt.testing.strategies import Follow, sample
+from vc4rt.testing.trio_check import check_trio
 
 Strategy = Literal["mixed", "pct", "random", "exhaustive"]
 
@@ -105,6 +106,7 @@ def _runner(scenario: Scenario, faults: Collection[str], options: dict[str, Any]
         raise RuntimeError("the explorer runs trio itself, so call it from a plain function")
     if "max_steps" in options:
         _check_count(options["max_steps"], "max_steps", 1)
+    check_trio()
     return Runner(scenario, faults, **options)
 
 
