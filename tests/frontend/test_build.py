@@ -12,6 +12,7 @@ import pytest
 
 from vc4rt import compiler
 from vc4rt.compiler import driver, process
+from vc4rt.compiler.frontend import source_to_ir
 from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.profiles import DEFAULT, VC4CL
@@ -111,7 +112,7 @@ def test_embedded_headers_come_before_directories(tmp_path, monkeypatch):
     assert "\nsub/inner.h:1:2: warning: hi" in build(USES_VALUE, options="-I.", headers=headers).log
 
 
-@pytest.mark.parametrize("name", ["../outside.h", "{tmp}/outside.h", ""])
+@pytest.mark.parametrize("name", ["../" * 40 + "{tmp}/outside.h", "{tmp}/outside.h", ""])
 def test_a_header_name_cannot_leave_its_directory(name, tmp_path):
     with pytest.raises(BuildError, match="bad header name"):
         build("", headers={name.format(tmp=tmp_path): b"text"})
@@ -260,3 +261,55 @@ def test_without_the_tools_the_face_imports_and_says_so():
     """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
     assert output.split() == [b"False", b"COMPILER_NOT_AVAILABLE"]
+
+
+def doubling(first, use, times=30):
+    steps = (f"#define A{i + 1} A{i} A{i}" for i in range(times))
+    return "\n".join([f"#define A0 {first}", *steps, f"kernel void k(global int *x) {{ {use} }}"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        doubling("*x += 1;", "A30"),
+        doubling("", "A40", 40),
+        "#define F(a) a a\nkernel void k(global int *x) { " + "F(" * 30 + "++*x;" + ")" * 30 + "}",
+    ],
+    ids=["statements", "nothing", "arguments"],
+)
+def test_macros_that_explode_are_refused(source):
+    with pytest.raises(BuildError, match=r"macros.* limit of"):
+        build(source)
+
+
+def test_a_slow_program_with_modest_macros_builds(monkeypatch):
+    monkeypatch.setattr("vc4rt.compiler.frontend.clang._SLOW_SECONDS", 0)
+    assert "store i32 1024" in source_to_ir(doubling("+ 1", "*x = A10;"))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "#pragma unroll 1000000\nfor (int i = 0; i < *x; i++)",
+        "#pragma clang loop unroll(full)\nfor (int i = 0; i < 900000; i++)",
+        "#pragma unroll 999\nfor (int j = 0; j < *x; j++)\n"
+        "__attribute__((opencl_unroll_hint(999))) for (int i = 0; i < 999; i++)",
+    ],
+)
+def test_a_huge_unroll_is_refused(loop):
+    with pytest.raises(BuildError, match=r"cl:3:\d+: error: '#pragma unroll' asks for"):
+        build(f"kernel void k(global int *x) {{\n{loop} x[i] *= 3; }}", "build")
+
+
+def test_an_error_keeps_its_message_where_sigchld_is_ignored():
+    script = """if True:
+        import signal
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        from tests.frontend.test_build import BuildError, build
+        try:
+            build("oops")
+        except BuildError as error:
+            print(error.message)
+    """
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
+    assert b"program.cl:1:1: error: unknown type name 'oops'" in output

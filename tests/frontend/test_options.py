@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.frontend.rig import kernel, run
 from vc4rt.compiler.frontend import source_to_ir
 from vc4rt.compiler.frontend.options import MAX_OPTION_BYTES, parse_options
+from vc4rt.compiler.frontend.words import join, split
 from vc4rt.errors import BuildError, ErrorCode
 
 STANDARD = """-D A -DB=2 -I . -cl-single-precision-constant -cl-denorms-are-zero -cl-opt-disable
@@ -60,3 +62,46 @@ def test_a_value_never_becomes_an_option_of_its_own(words):
     except BuildError:
         return
     assert all(flag == "-w" or flag[:2] in ("-D", "-U") for flag in options.flags)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (r"-DV='7' -D W='\n' -DX='\'' -DY=' '", r"-DV='7'|-D|W='\n'|-DX='\''|-DY=' '"),
+        (r"""-DQ='"' -DB='\\' -DH=('\x41'+'\101')""", r"""-DQ='"'|-DB='\\'|-DH=('\x41'+'\101')"""),
+        (r"-DS=\"a\tb\\c\" -DT=\"\\\"\" -DC=\'c\'", r"""-DS="a\tb\\c"|-DT="\""|-DC='c'"""),
+        ("-I /home/o'brien -DV='7'", "-I|/home/o'brien|-DV='7'"),
+        ("-I/o'brien/a -I/o'brien/b -I /james'", "-I/o'brien/a|-I/o'brien/b|-I|/james'"),
+        ("-I /l'eau/d'or -I '90s", "-I|/l'eau/d'or|-I|'90s"),
+        ("-DV='a -b' '-DW=1 + 2' -I 'a' -D 'A'", "-DV=a -b|-DW=1 + 2|-I|a|-D|A"),
+        (r"-I/my\ dir -I/my/'old dir'/inc -I'it'\''s'", "-I/my dir|-I/my/old dir/inc|-Iit's"),
+        (r'''"-DV='7'" -DS="\"a\n\\\""''', r"""-DV='7'|-DS="a\n\""""[:-1] + '"'),
+    ],
+)
+def test_what_c_or_a_path_needs_stays_as_written(text, words):
+    assert split(text) == words.split("|")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text("-DI=7n '\"\\") | st.text()))
+def test_quoted_words_come_back(words):
+    assert split(join(words)) == words
+
+
+@pytest.mark.parametrize("text", ["-Wl,-x", "-Wp,-include,x.h", "-Wa,b", "-W", "-D 'A=1\n#error'"])
+def test_warning_options_and_macros_smuggle_nothing(text):
+    with pytest.raises(BuildError, match="bad build options"):
+        parse_options(text)
+
+
+def test_the_environment_appends_options(monkeypatch):
+    source = kernel("*x = V;")
+    assert run(source, [0], "-DV=1") == [1]
+    monkeypatch.setenv("VC4RT_BUILD_OPTIONS", "-DV=2 -cl-fast-relaxed-math")
+    assert run(source, [0], "-DV=1") == [2]
+    assert parse_options("-create-library", "link").create_library
+    with pytest.raises(BuildError, match="-I needs a value"):
+        parse_options("-I")
+    monkeypatch.setenv("VC4RT_BUILD_OPTIONS", "-o out")
+    with pytest.raises(BuildError, match="bad VC4RT_BUILD_OPTIONS: unknown option '-o'"):
+        parse_options("")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from vc4rt import compiler, profiles
 from vc4rt.cli.terminal import CommandError, add_limits_option, progress
 from vc4rt.compiler.frontend.options import Step
+from vc4rt.compiler.frontend.words import join
 from vc4rt.compiler.job import Language, language_of
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.qpu import binary, vc4c
@@ -32,7 +32,7 @@ def build_options(arguments: argparse.Namespace, path: Path) -> str:
     """Headers beside the file are found first, as with any C compiler."""
     directories = [str(path.parent), *arguments.includes]
     words = [*(f"-I{each}" for each in directories), *(f"-D{each}" for each in arguments.macros)]
-    return f"{shlex.join(words)} {arguments.options}"
+    return f"{join(words)} {arguments.options}"
 
 
 def read_program(path: Path) -> ProgramInput:

@@ -31,6 +31,7 @@ _RECURSION_LIMIT = 100_000
 def main() -> None:
     replies = os.dup(1)
     os.dup2(2, 1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the host ignores it, clang's status is lost
     gc.set_threshold(200_000)
     sys.setrecursionlimit(_RECURSION_LIMIT)
     threading.stack_size(_STACK_BYTES)

@@ -167,8 +167,14 @@ def _crash(scratch: Path, status: int) -> CrashError:
     if _OUT_OF_MEMORY.search(output):
         limit = MAX_MEMORY_BYTES >> 20
         return CrashError(f"error: the build passed its memory limit of {limit} MiB")
-    cause = output.rpartition("\n")[2] or (signal.strsignal(-status) if status < 0 else status)
+    cause = output.rpartition("\n")[2] or _ending(status)
     return CrashError(f"error: the compiler stopped unexpectedly: {cause}\n{output}")
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return str(signal.strsignal(-status))
+    return f"exit status {status}" if status else "it gave no reason"  # or SIGCHLD is ignored
 
 
 atexit.register(unload)

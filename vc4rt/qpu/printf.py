@@ -104,11 +104,11 @@ def _convert(match: re.Match[str], arguments: Iterator[Sequence[int]], strings: 
     )
     words = next(arguments, ())
     size, extra = divmod(len(words), int(match["elements"] or 1))
-    if extra or size not in (1, 2):
+    if extra or size not in (1, 2, 4):  # a long long has 128 bits, of which %ll shows 64
         return match[0]
     length = match["length"] if field.kind in "diouxX" else ""
     bits = min(_INTEGER_BITS.get(length, 32), 32 * size)
-    values = (words[i] | words[i + size - 1] << 32 for i in range(0, len(words), size))
+    values = (words[i] | words[i + (size > 1)] << 32 for i in range(0, len(words), size))
     return ",".join(field.show(value % (1 << bits), bits, strings) for value in values)
 
 

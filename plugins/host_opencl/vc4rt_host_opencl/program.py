@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from vc4rt.compiler.frontend.options import parse_options
+from vc4rt.compiler.frontend.options import added_options, parse_options
 from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.plugins.contracts import BuildRequest, ProgramInput
 from vc4rt.signature import BinaryType
@@ -96,7 +96,7 @@ def _unit(request: BuildRequest) -> TranslationUnit:
     named = f"#line 1 {json.dumps(program.name, ensure_ascii=False)}\n".encode(errors="replace")
     return TranslationUnit(
         (named + program.data.removeprefix(codecs.BOM_UTF8)).decode("latin-1"),
-        f"{request.options} -cl-kernel-arg-info",
+        f"{request.options} {added_options()} -cl-kernel-arg-info",
         {name: text.decode("latin-1") for name, text in request.headers.items()},
     )
 

@@ -25,15 +25,19 @@ _NO_LONG = "64-bit integers ('long' and 'ulong') are not supported in the {} pro
 def check_constructs(module: Module, profile: Profile) -> None:
     for function in module.definitions:
         faults = [(made, why) for made in function.instructions() for why in _faults(made, profile)]
-        if faults:  # an alloca has no line, but what uses it has
+        if faults:
             made, why = next((fault for fault in faults if fault[0].location), faults[0])
-            refuse(function, made, why)
+            users = (each for each in function.instructions() if made.name in each.names())
+            refuse(function, made if made.location else next(users, None), why)  # for an alloca
         for why in _parameter_faults(function, profile):
             refuse(function, None, why)
 
 
 def _faults(made: Instruction, profile: Profile) -> Iterator[str]:
-    types = [made.type, *(operand.type for operand in made.operands)]
+    types = [
+        made.element if made.opcode == "alloca" else made.type,
+        *(operand.type for operand in made.operands),
+    ]
     # Indices and the sizes that LLVM's own functions take are not the user's 64-bit integers.
     is_index = "element" in made.opcode or made.opcode == "alloca"
     is_size = made.detail.startswith("llvm.") and made.type.kind == "void"

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
-import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from vc4rt.compiler.frontend.words import split
 from vc4rt.errors import BuildError, ErrorCode
 
 Step = Literal["build", "compile", "link"]
 
+ADDED_OPTIONS = "VC4RT_BUILD_OPTIONS"
 MAX_OPTION_BYTES = 120 * 1024  # Linux refuses a single argument of 128 KiB
 
 _INVALID = {
@@ -19,7 +22,8 @@ _INVALID = {
     "link": ErrorCode.INVALID_LINKER_OPTIONS,
 }
 _STANDARDS = {"CL1.0": 100, "CL1.1": 110, "CL1.2": 120, "CL3.0": 300}
-_MACRO = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?(=.*)?", re.ASCII)
+_MACRO = re.compile(r"(?!\d)[\w$]+(\([\w \t,.]*\))?(=[^\r\n]*)?")
+_WARNING = re.compile(r"-W[a-z#][-a-zA-Z0-9+#]*(=[-a-z0-9+#]*)?")  # no comma, as in -Wl, or -Wp,
 
 # Each option that takes no value, with clang's words for it.
 _MATH: dict[str, tuple[str, ...]] = {
@@ -33,7 +37,6 @@ _MATH: dict[str, tuple[str, ...]] = {
 _COMPILE: dict[str, tuple[str, ...]] = {
     **_MATH,
     "-w": ("-w",),
-    "-Werror": ("-Werror",),
     "-cl-mad-enable": (),  # the QPU has no fused multiply-add
     "-cl-single-precision-constant": (),  # always on, as are the next three
     "-cl-kernel-arg-info": (),
@@ -55,16 +58,30 @@ class Options:
 
 
 def parse_options(text: str, step: Step = "build") -> Options:
-    """Check the options of one step. They are split and quoted as in a shell, but not expanded."""
+    """Check the options of one step, followed by those of the environment."""
+    if step == "link":
+        return _parsed(step, "link options", _link_options, text)
+    added = added_options()
+    _parsed(step, ADDED_OPTIONS, _compile_options, added)
+    return _parsed(step, f"{step} options", _compile_options, text, added)
+
+
+def added_options() -> str:
+    """Return what the user wants after the options of each build or compile."""
+    return os.environ.get(ADDED_OPTIONS, "")
+
+
+def _parsed(step: Step, what: str, read: Callable[[list[str]], Options], *texts: str) -> Options:
     try:
-        if len(text.encode(errors="surrogateescape")) > MAX_OPTION_BYTES:
+        if len("".join(texts).encode(errors="surrogateescape")) > MAX_OPTION_BYTES:
             raise ValueError(f"they are longer than the limit of {MAX_OPTION_BYTES} bytes")
-        if "\0" in text:
+        if "\0" in "".join(texts):
             raise ValueError("they hold a NUL character")
-        words = shlex.split(text)
-        return _link_options(words) if step == "link" else _compile_options(words)
+        lists = list(map(split, texts))
+        read(lists[0])  # so that a last -D cannot take the environment's first word
+        return read([word for words in lists for word in words])
     except ValueError as error:
-        raise BuildError(_INVALID[step], f"bad {step} options: {error}") from None
+        raise BuildError(_INVALID[step], f"bad {what}: {error}") from None
 
 
 def _link_options(words: list[str]) -> Options:
@@ -84,6 +101,8 @@ def _compile_options(words: list[str]) -> Options:
     for word in rest:
         if word in _COMPILE:
             flags += _COMPILE[word]
+        elif _WARNING.fullmatch(word):
+            flags.append(word)
         elif word.startswith("-cl-std="):
             standard = word.removeprefix("-cl-std=")
             if standard not in _STANDARDS:

@@ -33,6 +33,27 @@ typedef uint cl_mem_fence_flags;
 #define CLK_LOCAL_MEM_FENCE 1
 #define CLK_GLOBAL_MEM_FENCE 2
 
+#if __OPENCL_C_VERSION__ >= 300
+#define CLK_IMAGE_MEM_FENCE 4
+#define ATOMIC_VAR_INIT(x) (x)
+#define ATOMIC_FLAG_INIT 0
+
+// The values are those of other compilers' IR.
+typedef enum memory_order {
+    memory_order_relaxed = __ATOMIC_RELAXED,
+    memory_order_acquire = __ATOMIC_ACQUIRE,
+    memory_order_release = __ATOMIC_RELEASE,
+    memory_order_acq_rel = __ATOMIC_ACQ_REL,
+    memory_order_seq_cst = __ATOMIC_SEQ_CST,
+} memory_order;
+
+typedef enum memory_scope {
+    memory_scope_work_item = __OPENCL_MEMORY_SCOPE_WORK_ITEM,
+    memory_scope_work_group = __OPENCL_MEMORY_SCOPE_WORK_GROUP,
+    memory_scope_device = __OPENCL_MEMORY_SCOPE_DEVICE,
+} memory_scope;
+#endif
+
 #define __kernel_exec(X, T) \
     __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))
 #define kernel_exec(X, T) __kernel_exec(X, T)

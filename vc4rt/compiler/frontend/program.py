@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
 from vc4rt.compiler import primitives
 from vc4rt.compiler.diagnostics import MalformedError, ProgramError
-from vc4rt.compiler.frontend import checks, clang, passes
+from vc4rt.compiler.frontend import checks, clang, native, passes
 from vc4rt.compiler.frontend.options import Options
 from vc4rt.compiler.frontend.passes import float_calls, vector_stores
 from vc4rt.compiler.job import Input, Language
 from vc4rt.compiler.llvm.module import Module, UnsupportedError
 from vc4rt.compiler.llvm.parser import parse
-from vc4rt.compiler.llvm.printer import module_text
 from vc4rt.profiles import Profile
 
 # SPIR's layout, with 32 bits as the one native width.
@@ -39,17 +38,63 @@ def read(
 ) -> Translated:
     if given.language is not Language.OPENCL_C:
         return _read_foreign(given)
-    compiled = clang.compile_program(given.data, given.name, options, headers, profile)
-    return Translated(_load(compiled.bitcode), compiled.log, frozenset(compiled.included))
+    source = clang.Source(given.data, given.name, options, headers, profile)
+    source, compiled = _compiled(source)
+    module = _load(compiled.bitcode)
+    if _may_lack_inline_functions(module):
+        # To C99, an inline definition is only a hint, and clang drops one that is `noinline`.
+        with suppress(ProgramError):
+            spare = _load(clang.compile_program(replace(source, gnu_inline=True)).bitcode)
+            for value in (*spare.functions, *spare.global_variables):
+                if not value.is_declaration and value.linkage == llvm.Linkage.external:
+                    value.linkage = "linkonce_odr"
+            module = link([module, spare])
+    if source.doubles:
+        module = _with_narrow_printf(module)
+    return Translated(module, compiled.log, frozenset(compiled.included))
+
+
+def _compiled(source: clang.Source) -> tuple[clang.Source, clang.Compiled]:
+    """If clang stumbles over `double`, let it through, and leave `check` to see who reaches it."""
+    try:
+        return source, clang.compile_program(source)
+    except ProgramError as first:
+        if not re.search(r"error: .*(?:double|DBL_)", first.log):
+            raise
+        source = replace(source, doubles=True)
+        try:
+            return source, clang.compile_program(source)
+        except ProgramError as second:  # the built-in functions have no overloads for it
+            raise (first if "double" in second.log else second) from None
+
+
+def _may_lack_inline_functions(module: llvm.ModuleRef) -> bool:
+    """Built-in functions are declared too, and all their names are mangled."""
+    lacking = _undefined(module)
+    if any(not name.startswith("_Z") for name in lacking):
+        return True
+    if lacking:
+        from vc4rt.compiler.frontend.builtins import is_builtin
+
+        return not all(map(is_builtin, lacking))
+    return False
+
+
+def _with_narrow_printf(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    from vc4rt.compiler.frontend.spir import narrow_printf
+
+    with _as_build_errors():
+        parsed = parse(str(module))
+    for function in parsed.definitions:
+        narrow_printf(function)
+    return native.from_model(parsed)
 
 
 def link(modules: list[llvm.ModuleRef]) -> llvm.ModuleRef:
-    for other in modules[1:]:
-        try:
-            modules[0].link_in(other)
-        except RuntimeError as error:
-            raise ProgramError(f"error: {error}") from None
-    return modules[0]
+    try:
+        return native.linked(*modules) if modules[1:] else modules[0]
+    except RuntimeError as error:
+        raise ProgramError(f"error: {error}") from None
 
 
 def check(module: llvm.ModuleRef, profile: Profile) -> Module:
@@ -71,8 +116,8 @@ def complete(module: llvm.ModuleRef, profile: Profile) -> llvm.ModuleRef:
     parsed = check(module, profile)
     edits = [run(parsed) for run in (vector_stores.narrow, float_calls.use_library)]
     if any(edits):
-        module = llvm.parse_assembly(module_text(parsed))
-    _link_builtins(module)
+        module = native.from_model(parsed)
+    module = _with_builtins(module)
     checks.check_defined(parsed, _undefined(module))
     passes.keep_only(module, {kernel.name for kernel in parsed.kernels})
     return module
@@ -95,7 +140,7 @@ def _as_build_errors() -> Iterator[None]:
 
 
 def _load(bitcode: bytes) -> llvm.ModuleRef:
-    return _retarget(llvm.parse_bitcode(bitcode))
+    return _retarget(native.from_bitcode(bitcode))
 
 
 def _retarget(module: llvm.ModuleRef) -> llvm.ModuleRef:
@@ -109,16 +154,16 @@ def _read_foreign(given: Input) -> Translated:
 
     try:
         if given.language is Language.BITCODE:
-            original = llvm.parse_bitcode(given.data)
+            original = native.from_bitcode(given.data)
         elif given.language is Language.SPIRV:
-            original = llvm.parse_assembly(spirv.translate(given.data))
+            original = native.from_text(spirv.translate(given.data))
         else:
             text = given.data.rstrip(b"\0").decode("utf-8-sig", errors="replace")
-            original = llvm.parse_assembly(text)
+            original = native.from_text(text)
         with _as_build_errors():
             parsed = parse(str(original))
         spir.normalise(parsed)
-        module = llvm.parse_assembly(module_text(parsed))
+        module = native.from_model(parsed)
         module.verify()
     # The parser expects valid IR, but LLVM's verifier refuses some of what `normalise` mends.
     except (RuntimeError, ValueError, LookupError) as error:
@@ -126,7 +171,8 @@ def _read_foreign(given: Input) -> Translated:
         where = f"{given.name}:" if given.language is Language.LLVM_TEXT else ""
         detail = re.sub(r"<string>:(\d+:\d+: )", lambda m: where and where + m[1], detail)
         raise MalformedError(f"the program is not valid {given.language}: {detail}") from None
-    return Translated(_retarget(module))
+    log = spirv.warning(given.data) if given.language is Language.SPIRV else ""
+    return Translated(_retarget(module), log)
 
 
 def _undefined(module: llvm.ModuleRef) -> set[str]:
@@ -134,10 +180,10 @@ def _undefined(module: llvm.ModuleRef) -> set[str]:
     return {name for name in declared if not primitives.is_primitive(name)}
 
 
-def _link_builtins(module: llvm.ModuleRef) -> None:
+def _with_builtins(module: llvm.ModuleRef) -> llvm.ModuleRef:
     wanted = _undefined(module)
     if not wanted:
-        return
+        return module
     from vc4rt.compiler.frontend.builtins import source_for  # large, and many kernels need none
 
     source = primitives.DECLARATIONS + source_for(sorted(wanted))
@@ -145,6 +191,7 @@ def _link_builtins(module: llvm.ModuleRef) -> None:
     for function in library.functions:
         if not function.is_declaration and function.name not in wanted:
             function.linkage = "internal"  # so that it cannot clash with one of the program's
-    module.link_in(library)
+    module = link([module, library])
     if lacking := _undefined(module) - wanted:
         raise ProgramError(f"error: the built-in library lacks {', '.join(sorted(lacking))}")
+    return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import ctypes
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -39,7 +40,8 @@ def from_source(state: State, context: Context, strings: List, lengths: int) -> 
         else ctypes.string_at(pointers.require(address, "a string"))
         for address, size in zip(addresses, sizes, strict=True)
     ]
-    return state.handles.own(context.create_program(b"".join(parts)))
+    source = b"".join(part.removeprefix(codecs.BOM_UTF8) for part in parts)  # each may be a file
+    return state.handles.own(context.create_program(source))
 
 
 @answers("clCreateProgramWithBinary")

@@ -54,7 +54,7 @@ def _float(b: Builder, name: str, made: Instruction, target: Type, args: list[Va
             return [floats.in_class(b, x, y.nonzero_bits)]
         case "fptosi" | "fptoui":
             return floats.to_integer(b, x, target.bits, signed=name == "fptosi")
-        case "fptosi.sat" | "fptoui.sat" if target.bits <= 64:
+        case "fptosi.sat" | "fptoui.sat":
             return floats.to_integer_saturated(b, x, target.bits, signed=name == "fptosi.sat")
     raise UnsupportedError(f"the float operation {name}")
 

@@ -8,6 +8,7 @@ from vc4rt.compiler.backend.builder import Builder
 from vc4rt.compiler.backend.ir import SIGN, Value
 from vc4rt.compiler.backend.lowering import integers
 from vc4rt.compiler.backend.lowering.integers import Limbs
+from vc4rt.compiler.llvm.module import UnsupportedError
 
 MAGNITUDE = 0x7FFFFFFF
 INFINITY = 0x7F800000
@@ -131,6 +132,8 @@ def from_integer(b: Builder, x: Limbs, bits: int, signed: bool) -> Value:
 
 
 def to_integer(b: Builder, x: Value, bits: int, signed: bool) -> Limbs:
+    if bits > integers.WIDEST_FLOAT:
+        raise UnsupportedError(f"conversion of a float to an integer of {bits} bits")
     if bits < 32:
         return integers.resize(b, [b("ftoi", x)], bits)
     if not signed:
@@ -148,7 +151,7 @@ def to_integer_saturated(b: Builder, x: Value, bits: int, signed: bool) -> Limbs
     end = 1 << bits - signed
     lowest = -end if signed else 0
     for outside, limit in (
-        (b.negate(b("fgt", float(end), x)), end - 1),
+        (b.negate(b("fgt", float(end) if end < 2**128 else INFINITY, x)), end - 1),
         (b("fgt", float(lowest), x), lowest),
         (_any_nan(b, x), 0),
     ):

@@ -13,6 +13,7 @@ from vc4rt.compiler.backend.ir import SIGN, WORD, Value
 from vc4rt.compiler.llvm.module import UnsupportedError
 
 Limbs = list[Value]
+WIDEST_FLOAT = 128  # bits of the integers that a float can approximate, as for a long long
 
 
 def constant(b: Builder, number: int, bits: int) -> Limbs:
@@ -198,24 +199,26 @@ def to_float(b: Builder, x: Limbs) -> Value:
 
 def from_float(b: Builder, f: Value, limbs: int) -> Limbs:
     """Convert a float that is not negative, and fits, toward zero."""
-    if limbs > 2:
-        raise UnsupportedError("conversion of a float to an integer of over 64 bits")
-    if limbs == 2:
-        (high,) = from_float(b, b("fmul", f, 2.0**-32), 1)
-        return [*from_float(b, b("fsub", f, to_float(b, [b.false, high])), 1), high]
+    if limbs > 1:
+        (high,) = from_float(b, b("fmul", f, 2.0 ** (32 - 32 * limbs)), 1)
+        rest = b("fsub", f, to_float(b, [b.false] * (limbs - 1) + [high]))
+        return [*from_float(b, rest, limbs - 1), high]
     doubled = b("shl", b("ftoi", b("fmul", f, 0.5)), 1)
     return [b.select(b("fgt", 2.0**30, f), b("ftoi", f), doubled)]
 
 
 def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Limbs, Limbs]:
     """Return the quotient and the remainder. A zero divisor gives some value and no trap."""
-    if bits > 64:
-        raise UnsupportedError("division of integers of over 64 bits")
+    if bits > WIDEST_FLOAT:
+        raise UnsupportedError(f"division of integers of over {WIDEST_FLOAT} bits")
     if signed:
         x_negative, y_negative = is_negative(b, x, bits), is_negative(b, y, bits)
         quotient, rest = divide(b, absolute(b, x, bits), absolute(b, y, bits), bits, False)
         signs_differ = b("xor", x_negative, y_negative)
         return negate_if(b, signs_differ, quotient, bits), negate_if(b, x_negative, rest, bits)
+    if len(x) > 1 and not x[-1].nonzero_bits and not y[-1].nonzero_bits:
+        quotient, rest = divide(b, x[:-1], y[:-1], 32 * len(x) - 32, False)
+        return [*quotient, b.false], [*rest, b.false]
     if (n := y[0].constant) and n.bit_count() == 1 and not any(limb.nonzero_bits for limb in y[1:]):
         rest = resize(b, [b("and", x[0], n - 1)], bits)
         return shift(b, "shr", x, b.const(n.bit_length() - 1), bits), rest
@@ -225,12 +228,16 @@ def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Lim
 
     # Each round multiplies by a reciprocal that is low by at most 2**-18. So the remainder never
     # goes negative, it loses 17 bits or more, and at the end at most one divisor is left in it.
-    divisor = to_float(b, y)
+    def scaled(n: Limbs) -> Value:
+        """The reciprocal of the greatest divisors would underflow."""
+        return b("fmul", to_float(b, n), 2.0**-32) if bits > 96 else to_float(b, n)
+
+    divisor = scaled(y)
     estimate = b("recip", divisor)
     reciprocal = b("fmul", estimate, b("fsub", 2 - 2.0**-20, b("fmul", divisor, estimate)))
     quotient, rest = constant(b, 0, bits), x
     for left in range(32 * (len(x) - 1) + x[-1].nonzero_bits.bit_length(), 0, -17):
-        ratio = b("fmul", to_float(b, rest), reciprocal)
+        ratio = b("fmul", scaled(rest), reciprocal)
         if left < 24:
             step = [b("and", b("ftoi", ratio), 0xFFFFFF)]
         else:

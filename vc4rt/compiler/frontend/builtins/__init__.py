@@ -13,12 +13,16 @@ from vc4rt.compiler.frontend.builtins import catalogue, exports
 from vc4rt.compiler.llvm.metadata import LIBRARY_FILE
 from vc4rt.compiler.primitives import source_name
 
-__all__ = ["source_for"]
+__all__ = ["is_builtin", "source_for"]
 
 # The library's names hide neither clang's declarations of the built-ins nor a prelude's macros.
 _PREFIX = "__vc4rt_"
 # Only the exported functions have a line table, so all that they call is put down to them.
 _HIDDEN = "static __attribute__((overloadable, nodebug))"
+
+
+def is_builtin(symbol: str) -> bool:
+    return exports.export(symbol, "") is not None
 
 
 def source_for(symbols: Iterable[str]) -> str:

@@ -62,7 +62,8 @@ class Definition(NamedTuple):
     def parameters(self) -> tuple[str, ...]:
         """The parameters' types, spelt as `symbols.Type` spells them."""
         declarations = self.header.partition("(")[2].replace("const ", "").split(",")
-        return tuple(re.sub(r"\w+\)?$", "", text).strip() for text in declarations)
+        types = (re.sub(r"\w+\)?$", "", text).strip() for text in declarations)
+        return tuple(filter(None, types))  # "void" leaves nothing
 
 
 class _Generic(NamedTuple):

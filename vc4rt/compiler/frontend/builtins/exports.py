@@ -21,7 +21,7 @@ def export(symbol: str, c_name: str) -> Export | None:
     name, parameters = signature
     if function := _find(name, parameters):
         # A `bool` result is OpenCL's truth value: 1 for a scalar, -1 in a vector.
-        result = function.result.replace("bool", "int")
+        result = function.result.replace("bool", "bool" if name.startswith("atomic_") else "int")
         arguments = ", ".join(f"a{i}" for i in range(len(parameters)))
         body = f"{'return ' * (result != 'void')}{name}({arguments});"
     else:

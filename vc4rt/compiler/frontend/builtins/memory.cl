@@ -69,9 +69,8 @@ $T$N shuffle2($T$M x, $T$M y, $U$N mask) {
 
 // A copy is shared among the work-items and done at once, so waiting for it is a barrier.
 #define GROUP_COPY(to, to_stride, from, from_stride) \
-    uint row = get_local_id(1) + get_local_size(1) * get_local_id(2); \
     uint group_size = get_local_size(0) * get_local_size(1) * get_local_size(2); \
-    for (uint i = get_local_id(0) + get_local_size(0) * row; i < count; i += group_size) \
+    for (uint i = get_local_linear_id(); i < count; i += group_size) \
         (to)[i * to_stride] = (from)[i * from_stride]; \
     return event
 

@@ -18,11 +18,14 @@ _SCALARS = {
     "f": "float",
     "Dh": "half",
     "9ocl_event": "event_t",
+    "12memory_order": "int",
+    "12memory_scope": "int",
 }
 _SPACES = ("private", "global", "constant", "local", "__attribute__((address_space(4)))")
 _PARAMETER = re.compile(
     r"(?P<pointer>P[VK]*(?:U3AS(?P<space>[0-4]))?[VK]*)?"
-    r"(?:S(?P<earlier>\d?)_|(?:Dv(?P<width>[2348]|16)_)?(?P<scalar>[cahstijlmf]|Dh|9ocl_event))"
+    r"(?:S(?P<earlier>\d?)_|(?:Dv(?P<width>[2348]|16)_|(?P<atomic>U7_Atomic))?"
+    rf"(?P<scalar>{'|'.join(_SCALARS)}))"
 )
 
 
@@ -48,22 +51,21 @@ def demangle(symbol: str) -> tuple[str, tuple[Type, ...]] | None:
     position = end = prefix.end() + int(prefix[1])
     parameters = []
     substitutions: list[Type] = []
-    while position < len(symbol):
+    while symbol[position:] and symbol[end:] != "v":
         match = _PARAMETER.match(symbol, position)
         if not match:
             return None
         position = match.end()
         if match["scalar"]:
             parameter = Type(_SCALARS[match["scalar"]], int(match["width"] or 1))
-            if match["width"]:
+            if match["width"] or match["atomic"] or match["scalar"][0].isdigit():
                 substitutions.append(parameter)
         elif (index := int(match["earlier"] or -1) + 1) < len(substitutions):
             parameter = substitutions[index]
         else:
             return None
         if match["pointer"]:
-            if match["pointer"] != "P":  # the qualified target is numbered too
-                substitutions.append(parameter)
+            substitutions.append(parameter)  # the target with its address space, even if private
             parameter = parameter._replace(space=_SPACES[int(match["space"] or 0)])
             substitutions.append(parameter)
         parameters.append(parameter)

@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 
 from vc4rt.compiler import primitives
 from vc4rt.compiler.diagnostics import ProgramError
+from vc4rt.compiler.frontend import native
 from vc4rt.compiler.frontend.passes import (
     attributes,
     barrier_loops,
@@ -21,7 +22,6 @@ from vc4rt.compiler.frontend.passes import (
 )
 from vc4rt.compiler.llvm.module import Module
 from vc4rt.compiler.llvm.parser import parse
-from vc4rt.compiler.llvm.printer import module_text
 
 _ARRAY_GAIN = 3000  # instructions that unrolling may add for each array that it frees
 _MOST_BLOCKS = 1200  # in a kernel; the full optimiser takes time in the square of their number
@@ -43,6 +43,7 @@ def keep_only(module: llvm.ModuleRef, kernels: Container[str]) -> None:
 def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
     """Take a complete program. Return its text with only kernels and subroutines left."""
     parsed = parse(_text_after(module, "sroa"))  # what an unset variable holds now shows as undef
+    parsed.preamble.pop("source_filename", None)  # a scratch file, new for each build
     attributes.replace(parsed)
     unspecified.confine(parsed)
     subroutines.outline(parsed)
@@ -51,7 +52,7 @@ def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
         parsed = parse(str(module))
         unrolling.limit_hints(parsed)
         barrier_loops.separate(parsed)
-        module = _assemble(parsed)
+        module = native.from_model(parsed)
     if any(sum(1 for _ in function.blocks) > _MOST_BLOCKS for function in module.functions):
         # The time that these take is linear in a function's size.
         parsed = parse(_text_after(module, "sroa", "sccp", "simplify_cfg", "aggressive_dce"))
@@ -61,12 +62,14 @@ def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
     unspecified.remove_freezes(parsed)
     last = ["sroa"] * spin_locks.move_releases_inside(parsed)
     # A QPU has no 32-bit multiply, so addresses are stepped through loops by adding.
-    return _text_after(_assemble(parsed), *last, *["loop_strength_reduce"] * reduce_strength)
+    return _text_after(
+        native.from_model(parsed), *last, *["loop_strength_reduce"] * reduce_strength
+    )
 
 
 def inline(parsed: Module) -> llvm.ModuleRef:
     """Take a module whose attributes have been replaced."""
-    module = _assemble(parsed)
+    module = native.from_model(parsed)
     _run(module, "simplify_cfg", "always_inliner", "global_dead_code_eliminate")
     for function in module.functions:
         stays = function.is_declaration or function.name.endswith(subroutines.SUFFIX)
@@ -84,7 +87,7 @@ def _with_arrays_in_registers(text: str) -> Module:
     arrays, size = _measure(parsed)
     if not arrays or not unrolling.mark_array_loops(parsed):
         return parsed
-    unrolled = parse(_simplified(_assemble(parsed)))
+    unrolled = parse(_simplified(native.from_model(parsed)))
     arrays_left, unrolled_size = _measure(unrolled)
     pays = arrays_left < arrays and unrolled_size - size < (arrays - arrays_left) * _ARRAY_GAIN
     return unrolled if pays else parse(text)
@@ -94,10 +97,6 @@ def _measure(module: Module) -> tuple[int, int]:
     """Count the private variables that are in memory, and the instructions."""
     opcodes = [made.opcode for kernel in module.kernels for made in kernel.instructions()]
     return opcodes.count("alloca"), len(opcodes) - opcodes.count("freeze")
-
-
-def _assemble(module: Module) -> llvm.ModuleRef:
-    return llvm.parse_assembly(module_text(module))
 
 
 def _run(module: llvm.ModuleRef, *names: str) -> None:

@@ -12,9 +12,24 @@ from vc4rt.compiler.frontend.spirv import arithmetic, calls, control, memory
 from vc4rt.compiler.frontend.spirv.body import Body
 from vc4rt.compiler.frontend.spirv.kernels import kernel_text
 from vc4rt.compiler.frontend.spirv.module import Module
-from vc4rt.compiler.frontend.spirv.words import instructions
+from vc4rt.compiler.frontend.spirv.words import generator, instructions
 
 _HANDLERS = {**arithmetic.handles, **memory.handles, **control.handles, **calls.handles}
+_LLVM_WRITER, _LAST_FAULTY_VERSION = 43, 22
+_WRONG_SIGNS = (
+    "warning: this module is from LLVM's own SPIR-V writer, which can lose the sign of the "
+    "argument of convert_int, convert_char_sat and the like; make it with "
+    "'clang -target spir -emit-llvm' and llvm-spirv, or build that bitcode itself\n"
+)
+
+
+def warning(data: bytes) -> str:
+    """Return what the build log should say of a module that has been translated."""
+    tool, version = generator(data)
+    doubtful = ("UConvert", "SConvert", "SatConvertSToU", "SatConvertUToS")
+    if tool != _LLVM_WRITER or version > _LAST_FAULTY_VERSION:
+        return ""
+    return _WRONG_SIGNS * any(each.name in doubtful for each in instructions(data))
 
 
 def translate(data: bytes) -> str:

@@ -43,6 +43,13 @@ def instructions(data: bytes) -> Iterator[Instruction]:
         position += length
 
 
+def generator(data: bytes) -> tuple[int, int]:
+    """Return Khronos's number for the tool that wrote a module, and that tool's version."""
+    return divmod(
+        int.from_bytes(data[8:12], "little" if data[0] == _MAGIC & 0xFF else "big"), 1 << 16
+    )
+
+
 def string(words: Sequence[int]) -> str:
     text, end, _ = struct.pack(f"<{len(words)}I", *words).partition(b"\0")
     if not end:
