@@ -96,10 +96,10 @@ def _borrow_slots(region: Region, target: Region, following: Region | None) -> i
     copies = list(takewhile(lambda item: _harmless(item, following), target.items[:free]))
     while copies and _clash(items[-len(copies) - 1], target):
         copies.pop()
-    site = items[-1 - DELAY_SLOTS].origin
+    branch = items[-1 - DELAY_SLOTS]
+    site, is_call = branch.origin, isinstance(branch, Op) and branch.opcode is opcodes.CALL
     items[len(items) - len(copies) :] = [
-        copy if copy.origin.location else replace(copy, origin=copy.origin.called_from(site))
-        for copy in copies
+        replace(copy, origin=copy.origin.called_from(site)) if is_call else copy for copy in copies
     ]
     return len(copies)
 

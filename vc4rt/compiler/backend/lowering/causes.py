@@ -28,4 +28,10 @@ def cause_of(made: Instruction) -> Cause:
     places = made.location.chain() if made.location else ()
     builtins = [place.function for place in places if place.builtin]
     emulated = builtins and not builtins[-1].startswith(_DIRECT)
-    return Cause.EMULATED if emulated or made.opcode in _DIVISIONS else Cause.NONE
+    divides = made.opcode in _DIVISIONS and not _by_power_of_two(made)
+    return Cause.EMULATED if emulated or divides else Cause.NONE
+
+
+def _by_power_of_two(division: Instruction) -> bool:
+    divisor = division.operands[1].value
+    return division.opcode != "fdiv" and isinstance(divisor, int) and divisor.bit_count() == 1
