@@ -29,6 +29,7 @@ STRAYS = {
     "shared routine": "a[get_global_id(0)] = 0; barrier(0); b[get_global_id(0)] = 0; barrier(0);"
     " a[at + get_global_id(0)] = 7;",
     "atomic": "atomic_inc(a + at);",
+    "gather": "b[0] = a[at];",
     "coherent load": "b[0] = ((volatile global int *)a)[at];",
 }
 

@@ -122,7 +122,8 @@ class Memory:
         if not -reach <= near < reach:
             base, near = address, 0
         harmless = b("add", b.uniform(Uniform.STREAM), reach)
-        claim = Claim(place.reach | OWN_MEMORY, 1 if near % whole_bytes else whole_bytes)
+        idle = 0 if mask is b.true else OWN_MEMORY
+        claim = Claim(place.reach | idle, 1 if near % whole_bytes else whole_bytes)
         return b.gather(b("add", b.select(mask, base, harmless), near), claim)
 
     def store(self, place: Place, words: list[Value], size: int) -> None:
