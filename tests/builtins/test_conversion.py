@@ -55,8 +55,9 @@ def test_floats_round_and_saturate(target):
     info, name = np.iinfo(target), TYPES[np.dtype(target)]
     ends = np.float32([info.min, info.max, info.max + 1])
     around = [np.nextafter(ends, -np.inf), ends, ends + 0.5, ends - 0.5]
-    halves = np.float32(integers(np.int64, 600) / 2)
-    values = np.concatenate([accuracy.SPECIAL, *around, halves])
+    halves = np.float32([*integers(np.int64, 600) / 2, *np.arange(-9, 9) / 2])
+    beside = [np.nextafter(halves[halves != 0], toward) for toward in (-np.inf, np.inf)]
+    values = np.concatenate([accuracy.SPECIAL, *around, halves, *beside])
     results = evaluate([f"convert_{name}_sat{mode}(a)" for mode in TO_WHOLE], target, values)
     for result, (mode, whole) in zip(results, TO_WHOLE.items(), strict=True):
         bounded = (0 if math.isnan(x) else min(max(x, info.min), info.max) for x in values.tolist())

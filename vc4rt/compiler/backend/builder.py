@@ -28,6 +28,8 @@ from vc4rt.qpu.executable import Uniform
 Source = Value | int | float  # a number stands for the constant with its bits
 
 
+NEVER_NAN = frozenset({"fadd", "fsub", "fmul", "itof"})
+_INFINITY = 0x7F800000
 _COMMUTATIVE = frozenset({"add", "and", "or", "xor", "min", "max", "mul24", "eq", "fmul"})
 
 
@@ -163,6 +165,8 @@ class Builder(Attribution):
                 return self.false
             case "eq" if a.nonzero_bits == 1:
                 return a if n else self.negate(a)
+            case "gt" if n == _INFINITY and a.op in NEVER_NAN:
+                return self.false
             case "ltu" if a.nonzero_bits < n or n == 0:
                 return self.const(int(n != 0))
         return None

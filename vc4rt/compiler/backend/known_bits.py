@@ -32,6 +32,8 @@ def nonzero_bits(op: str, args: tuple[Value, ...]) -> int:
             return _up_to(a)
         case "min" | "max" if not (a | b) & SIGN:
             return _up_to(FOLD[op](a, b))
+        case "max" if not a & b & SIGN:
+            return _up_to((a | b) & ~SIGN)
         case "clz":
             return 63
     return 1 if op in COMPARISONS else WORD

@@ -130,9 +130,22 @@ def _funnel_shift(b: Builder, left: bool, high: Limbs, low: Limbs, by: Limbs, bi
     return [b("or", p, q) for p, q in zip(*parts, strict=True)]
 
 
+def _narrow_saturated(
+    b: Builder, operation: str, x: Limbs, y: Limbs, bits: int, signed: bool
+) -> Value:
+    """A word holds the exact sum or difference, which then only needs clamping."""
+    if signed:
+        exact = b(operation, *(integers.sign_filled(b, n, bits)[0] for n in (x, y)))
+        return b("min", b("max", exact, -1 << bits - 1), (1 << bits - 1) - 1)
+    exact = b(operation, x[0], y[0])
+    return b("min", exact, (1 << bits) - 1) if operation == "add" else b("max", exact, 0)
+
+
 def _checked(b: Builder, name: str, x: Limbs, y: Limbs, bits: int) -> Limbs:
     """Return a saturated result, or a wrapped one followed by whether it overflowed."""
     signed, operation = name[0] == "s", name[1:4]
+    if name.endswith(".sat") and bits < 32:
+        return integers.resize(b, [_narrow_saturated(b, operation, x, y, bits, signed)], bits)
     result = integers.resize(b, _WRAPPING[operation](b, x, y), bits)
     if operation == "mul":
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from vc4rt.compiler.backend.builder import Builder
+from vc4rt.compiler.backend.builder import NEVER_NAN, Builder
 from vc4rt.compiler.backend.ir import SIGN, Value
 from vc4rt.compiler.backend.lowering import integers
 from vc4rt.compiler.backend.lowering.integers import Limbs
@@ -20,7 +20,7 @@ _SIGN_MASKS = {"and": MAGNITUDE, "xor": SIGN}  # with which these change only th
 
 def _may_be_nan(x: Value, depth: int = 4) -> bool:
     """The QPU's arithmetic never makes a NaN, so most comparisons need no test for one."""
-    if x.op in ("fadd", "fsub", "fmul", "itof") or x.nonzero_bits & MAGNITUDE <= INFINITY:
+    if x.op in NEVER_NAN or x.nonzero_bits & MAGNITUDE <= INFINITY:
         return False
     sign_only = x.op in _SIGN_MASKS and x.args[1].constant == _SIGN_MASKS[x.op]
     sources = x.args[:1] if sign_only else x.args[-2:]

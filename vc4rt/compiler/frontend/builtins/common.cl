@@ -26,10 +26,13 @@ float fdim(float x, float y) { return isunordered(x, y) ? NAN : x > y ? x - y : 
 
 float min(float x, float y) { return __vc4_fmin(x, y); }
 float max(float x, float y) { return __vc4_fmax(x, y); }
-float clamp(float x, float low, float high) { return __vc4_fmin(fmax(x, low), high); }
 float mix(float x, float y, float share) { return x + (y - x) * share; }
 float step(float edge, float x) { return x < edge ? 0.0f : 1.0f; }
 float sign(float x) { return isnan(x) ? 0.0f : copysign(is_zero(x) ? 0.0f : 1.0f, x); }
+
+float clamp(float x, float low, float high) {
+    return __vc4_fmin(as_int(x) > (int)INF_BITS ? low : __vc4_fmax(x, low), high);
+}
 
 float smoothstep(float low, float high, float x) {
     float t = __vc4_fmin(__vc4_fmax((x - low) / (high - low), 0.0f), 1.0f);

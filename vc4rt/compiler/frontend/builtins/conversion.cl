@@ -1,11 +1,5 @@
 // convert_*, and the conversions to and from half that memory.cl uses.
 
-static float to_whole(float x) { return x; }  // the cast that follows truncates
-static float to_whole_rtz(float x) { return x; }
-static float to_whole_rte(float x) { return rint(x); }
-static float to_whole_rtp(float x) { return ceil(x); }
-static float to_whole_rtn(float x) { return floor(x); }
-
 // Whether the magnitude kept + rest / 2^32 rounds away from zero.
 static bool rounds_up_rtz(uint kept, uint rest, bool negative) { return false; }
 
@@ -18,7 +12,7 @@ static bool rounds_up_rtn(uint kept, uint rest, bool negative) { return rest && 
 
 //: D = integers; T = integers; R = default roundings
 $D convert_$D$R($T x) { return x; }
-$D convert_$D$R(float x) { return to_whole$R(x); }
+$D convert_$D$R(float x) { return nudged$R(x); }
 
 $D convert_$D_sat$R($T x) {
     if ((long)LOWEST($D) > (long)LOWEST($T)) x = max(x, ($T)LOWEST($D));
@@ -27,20 +21,37 @@ $D convert_$D_sat$R($T x) {
 }
 
 // A float holds the limits of the narrow types, so it can be clamped before it is rounded.
-//: D = uchar ushort; R = default roundings
-$D convert_$D_sat$R(float x) { return whole_size$R(clamp(x, 0.0f, (float)HIGHEST($D))); }
+// As unsigned integers, the bits of NaNs and of negative numbers lie above those of infinity.
+static float up_to(float x, float limit) {
+    return as_uint(x) > INF_BITS ? 0.0f : __vc4_fmin(x, limit);
+}
+
+//: D = uchar ushort; R = default _rtz _rtp
+$D convert_$D_sat$R(float x) { return __vc4_ftoi(nudged$R(up_to(x, HIGHEST($D)))); }
+
+//: D = uchar ushort
+$D convert_$D_sat_rtn(float x) { return __vc4_ftoi(up_to(x, HIGHEST($D))); }
+
+$D convert_$D_sat_rte(float x) {
+    x = up_to(x, HIGHEST($D));
+    return __vc4_ftoi(__vc4_fadd(x, tie_breaker(x)));
+}
 
 //: D = char short; R = default roundings
 $D convert_$D_sat$R(float x) {
-    int size = whole_size$R(__vc4_fmin(__vc4_fmax(x, LOWEST($D)), HIGHEST($D)));
-    return isnan(x) ? 0 : signbit(x) ? -size : size;
+    return isnan(x) ? 0 : __vc4_ftoi(nudged$R(__vc4_fmin(__vc4_fmax(x, LOWEST($D)), HIGHEST($D))));
 }
 
-//: D = int uint long ulong; R = default roundings
+int convert_int_sat$R(float x) {
+    int whole = __vc4_ftoi(nudged$R(x)), limit = (as_int(x) >> 31) ^ INT_MAX;
+    whole = within(x, 0x1p31f) ? whole : limit;
+    return isnan(x) ? 0 : whole;
+}
+
+//: D = uint long ulong; R = default roundings
 $D convert_$D_sat$R(float x) {
-    x = to_whole$R(x);
     bool fits = within(x, 2.0f * (HIGHEST($D) / 2 + 1)) & (IS_SIGNED($D) | !signbit(x));
-    return fits ? ($D)x : isnan(x) ? 0 : signbit(x) ? LOWEST($D) : HIGHEST($D);
+    return fits ? ($D)nudged$R(x) : isnan(x) ? 0 : signbit(x) ? LOWEST($D) : HIGHEST($D);
 }
 
 //: T = numbers

@@ -16,8 +16,11 @@ void vstore$N($T$N data, uint offset, $W $T *p) {
 }
 
 $T3 vload3(uint offset, const $A $T *p) {
+    $T3 data = 0;
     p += 3 * offset;
-    return ($T3)(p[0], p[1], p[2]);
+    if (sizeof($T) >= 4) return ($T3)(p[0], p[1], p[2]);
+    __builtin_memcpy(&data, p, 3 * sizeof($T));  // clang would load a vector of three as four
+    return data;
 }
 
 void vstore3($T3 data, uint offset, $W $T *p) { EACH3(p[3 * offset + i] = data[i]) }

@@ -1,27 +1,32 @@
 // Rounding to whole numbers. From 2^23 on, every float is one.
 
-static float with_whole_part(float x, int whole) {
-    return within(x, 0x1p23f) ? flip((float)whole, sign_of(x)) : x;
+// Each gives a float that truncation turns into x rounded that way. None keeps a NaN.
+static float nudged(float x) { return x; }
+static float nudged_rtz(float x) { return x; }
+
+// A half takes a tie up to the next number, and the float just below a half does not.
+static float tie_breaker(float x) { return as_float(as_int(0.5f) - 1 + (__vc4_ftoi(x) & 1)); }
+static float nudged_rte(float x) { return __vc4_fadd(x, flip(tie_breaker(x), sign_of(x))); }
+
+static float dropped(float x) { return __vc4_fsub(x, (float)__vc4_ftoi(x)); }
+static float nudged_rtn(float x) { return as_int(dropped(x)) < 0 ? __vc4_fsub(x, 1.0f) : x; }
+static float nudged_rtp(float x) { return as_int(dropped(x)) > 0 ? __vc4_fadd(x, 1.0f) : x; }
+
+static float with_whole_part(float x, float whole) {
+    return within(x, 0x1p23f) ? as_float(as_uint(whole) | sign_of(x)) : x;
 }
 
-// The bits of what truncation drops from |x|, which compare as the number does.
-static int dropped(float x) { return as_int(fabs(x) - (float)__vc4_ftoi(fabs(x))); }
-
-// The magnitude of x after rounding, for |x| < 2^31.
-static int whole_size(float x) { return __vc4_ftoi(fabs(x)); }
-static int whole_size_rtz(float x) { return whole_size(x); }
-static int whole_size_rtp(float x) { return whole_size(x) + ((-dropped(x) & ~as_int(x)) < 0); }
-static int whole_size_rtn(float x) { return whole_size(x) + ((-dropped(x) & as_int(x)) < 0); }
-
-static int whole_size_rte(float x) {
-    return whole_size(x) + (dropped(x) + (whole_size(x) & 1) > as_int(0.5f));
+// Between 2^23 and 2^24 a float has no fraction, so a sum that lands there is rounded down.
+static float floor_within(float x) {
+    float shift = as_float(as_uint(0x1p23f) | sign_of(x) >> 8);  // twice that if x is negative
+    return __vc4_fadd(x, shift) - shift;
 }
 
-float trunc(float x) { return with_whole_part(x, whole_size_rtz(x)); }
-float ceil(float x) { return with_whole_part(x, whole_size_rtp(x)); }
-float floor(float x) { return with_whole_part(x, whole_size_rtn(x)); }
-float rint(float x) { return with_whole_part(x, whole_size_rte(x)); }
-float round(float x) { return with_whole_part(x, whole_size(x) + (dropped(x) >= as_int(0.5f))); }
+float trunc(float x) { return with_whole_part(x, __vc4_ftoi(x)); }
+float floor(float x) { return with_whole_part(x, floor_within(x)); }
+float ceil(float x) { return with_whole_part(x, __vc4_ftoi(nudged_rtp(x))); }
+float rint(float x) { return with_whole_part(x, __vc4_ftoi(nudged_rte(x))); }
+float round(float x) { return with_whole_part(x, __vc4_ftoi(__vc4_fadd(x, copysign(0.5f, x)))); }
 
 //: A = writable
 float fract(float x, $A float *whole) {
@@ -37,5 +42,5 @@ float modf(float x, $A float *whole) {
 
 // This is public for the sake of LLVM's intrinsic, which returns both parts.
 float modf_fraction(float x) {
-    return keep_nan(x, as_float((within(x, 0x1p23f) ? dropped(x) : 0) | sign_of(x)));
+    return keep_nan(x, copysign(within(x, 0x1p23f) ? dropped(x) : 0.0f, x));
 }
