@@ -1,4 +1,4 @@
-"""A binary of format version 1 must run on every later release, with or without a compiler."""
+"""A binary of each format version must run on every later release, with or without a compiler."""
 
 import subprocess
 import sys
@@ -14,16 +14,18 @@ from tests.hardware.standin import ZERO_W, StandIn
 
 ROOT = Path(__file__).parents[2]
 BINARY = ROOT / "tests/fixtures/version1.bin"
+BINARY_2 = ROOT / "tests/fixtures/version2.bin"
 WITHOUT_COMPILER = """
 import sys
 sys.modules.update(llvmlite=None, ziglang=None)
 import trio, vc4rt
-from tests.hardware.test_stored_binary import pi_zero, run_every_kernel
+from tests.hardware.test_stored_binary import pi_zero, run_every_kernel, run_version_2
 
 async def main():
     for backend in (pi_zero(), "qpu_sim"):
         async with vc4rt.open_context(backend) as context:
             await run_every_kernel(context)
+            await run_version_2(context)
             try:
                 await context.build("")
             except vc4rt.Error as error:
@@ -81,6 +83,25 @@ async def test_it_runs(backend):
     assert BINARY.read_bytes()[8:12] == b"\1\0\0\0"
     async with vc4rt.open_context(backend()) as context:
         await run_every_kernel(context)
+
+
+async def run_version_2(context):
+    """The stored version, the general code, and new code from the text if there is a compiler."""
+    kernel = (await context.load(BINARY_2.read_bytes())).kernel("mirror")
+    queue = context.create_queue()
+    for group in (32, 20, 128):
+        out = await context.create_buffer(np.zeros(6 * group, np.int32))
+        await queue.run(kernel, (out, vc4rt.Local(group), 2), (3 * group,), (group,))
+        mirrored = np.arange(3 * group).reshape(3, group)[:, ::-1].ravel()
+        expected = mirrored + ord("a") + mirrored % 2 + (np.arange(3 * group) % 4) ** 2
+        assert np.array_equal((await queue.read(out))[::2], expected)
+
+
+@pytest.mark.parametrize("backend", [pi_zero, QpuSimulator])
+async def test_version_2_runs(backend):
+    assert BINARY_2.read_bytes()[8:12] == b"\2\0\0\0"
+    async with vc4rt.open_context(backend()) as context:
+        await run_version_2(context)
 
 
 def test_it_runs_without_llvmlite_and_ziglang():
