@@ -26,7 +26,7 @@ async def words(ctx):
     return await ctx.create_buffer(np.zeros(8, np.int32))
 
 
-async def crowd(ctx, log):
+async def many_tasks(ctx, log):
     """Tasks, timers, callbacks and a cancel scope, which trio would wake in no fixed order."""
     queues, go = [ctx.create_queue(), ctx.create_queue(out_of_order=True)], trio.Event()
 

@@ -10,21 +10,21 @@ import pytest
 import trio
 
 import vc4rt
-from tests.explorer.rig import crowd, explore, words
+from tests.explorer.rig import explore, many_tasks, words
 from vc4rt.testing import ScenarioError
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = """
-from tests.explorer.rig import crowd, explore
+from tests.explorer.rig import many_tasks, explore
 log = []
-explore(lambda ctx: crowd(ctx, log), runs=15, seed=7, faults=["cancel", "overheat"])
+explore(lambda ctx: many_tasks(ctx, log), runs=15, seed=7, faults=["cancel", "overheat"])
 print(*log, sep="\\n")
 """
 
 
 def trace(seed):
     log = []
-    explore(lambda ctx: crowd(ctx, log), runs=8, seed=seed)
+    explore(lambda ctx: many_tasks(ctx, log), runs=8, seed=seed)
     return log
 
 

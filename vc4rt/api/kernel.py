@@ -36,7 +36,8 @@ class Kernel(Resource):
         self._converters = converters
         self._conversions = [converter.convert for converter in converters]
         self._values: dict[int, Value] = {}
-        self._buffers: dict[int, object] = {}  # the handles of those, or dropping one would free it
+        # The handles of the buffers among them, since a buffer goes when its handle is dropped.
+        self._buffers: dict[int, object] = {}
         super().__init__(state)
 
     def set_arg(self, index: int, value: Any) -> None:

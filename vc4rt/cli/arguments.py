@@ -89,8 +89,8 @@ def _zeros(parameter: Parameter, text: str) -> NDArray[Any]:
     if element is None:
         raise ValueError(f"name the type of its elements too, as in zeros:{shape}:float32")
     code, width = element
-    lanes = () if width == 1 else (4 if width == 3 else width,)
-    return np.zeros((*sizes(shape), *lanes), code)
+    components = () if width == 1 else (4 if width == 3 else width,)
+    return np.zeros((*sizes(shape), *components), code)
 
 
 def _load(path: str) -> NDArray[Any]:

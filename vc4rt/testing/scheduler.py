@@ -85,7 +85,7 @@ class ControlledScheduler(Scheduler):
         if type(sender) is QueueActor and not sender.in_order and isinstance(message, Run | Stop):
             route += (message.command.event,)  # these may legally overtake each other
         if (link := self._links.get(route)) is None:
-            name = "".join([f"{party.kind[0]}{party.id or ''}" for party in route])
+            name = "".join([f"{endpoint.kind[0]}{endpoint.id or ''}" for endpoint in route])
             link = self._links[route] = _Link(name, route)
         now = len(self.moves) - 1
         link.messages.append((message, now))
