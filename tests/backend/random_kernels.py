@@ -368,3 +368,78 @@ class RandomKernel:
                 Code("hash", "hash"), cast(UINT, Code(*map("hash * 33 + ({})".format, both)))
             )
         self._assign(Code("hashes[gid]", "hashes[gid]"), Code("hash", "hash"))
+
+
+# Each declares `o` with a value that the language leaves open. `n` is a uint.
+OPEN_VALUES = [
+    "int o;",
+    "int o; if (n % 5 == 7 - zero) o = 1;",
+    "int t[3]; for (int i = 0; i < 2; i++) t[i] = n; int o = t[2] + t[n & 1];",
+    "int t[3] = {1, 2, 3}, i = 5, o = t[i];",
+    "int4 t = n; int i = 6, o = t[i];",
+    "int4 t; t.xy = n; int o = t.w;",
+    "int t = INT_MIN, d = -1, o = t / d;",
+    "int d = n & 0, o = (int)n % d;",
+    "int o = (int)(n | 0x7fffffff) / 2 * 4 + INT_MAX;",
+    "float t = 1e30f; int o = t;",
+]
+
+
+class AwkwardKernel(RandomKernel):
+    """Also uses open values harmlessly, shares vectors with a neighbour, and takes a lock.
+
+    Other compilers may make anything of the first, so only the Python is its oracle.
+    """
+
+    LOCK = 4 * len(ATOMICS)  # in `sums`; the word after it counts, and then come the vectors
+
+    def _make_buffers(self):
+        super()._make_buffers()
+        extra = np.zeros(4 + 2 * self.items + 2, np.uint32)
+        self.buffers["sums"] = np.concatenate([self.buffers["sums"], extra])
+
+    def _statement(self):
+        if self.rng.random() < 0.4:
+            self.rng.choice([self._open_value] * 2 + [self._components, self._locked])()
+        super()._statement()
+
+    def _open_value(self):
+        type_, place = self.rng.choice(self._places)
+        target, value = place(1), self.e.of(type_)
+        plain, masked = f"{target.c} = {value.c};", f"{target.c} = {value.c} ^ zero;"
+        use = self.rng.choice(
+            [
+                f"if (o > 0) {plain} else {masked}",
+                f"switch (o) {{ case 1: case 5: {plain} break; default: {masked} }}",
+                f"zero *= 9 / o; {masked}",
+            ]
+        )
+        self._line(
+            f"{{ uint n = {self.e.of(UINT, 1).c}, zero = get_global_offset(0); "
+            f"{self.rng.choice(OPEN_VALUES)} {use} }}",
+            f"{target.py} = {value.py}",
+        )
+
+    def _components(self):
+        value, at = self.e.of(UINT), self.LOCK + 4
+        self._line(
+            f"{{ global uint4 *pair = (global uint4 *)(sums + {at}) + gid / 2; uint n = {value.c}; "
+            "if (gid & 1) pair->odd ^= n; else pair->zx ^= n; }",
+            f"for at in 0, 2: sums[{at} + gid // 2 * 4 + gid % 2 + at] ^= {value.py}",
+        )
+
+    def _locked(self):
+        value, lock = self.e.of(UINT, 1), f"sums + {self.LOCK}"
+        inside = (
+            f"sums[{self.LOCK + 1}] += n; mem_fence(CLK_GLOBAL_MEM_FENCE); atomic_xchg({lock}, 0);"
+        )
+        form = self.rng.choice(
+            [
+                f"for (int done = 0; !done;) if (!atomic_xchg({lock}, 1)) {{ {inside} done = 1; }}",
+                f"while (atomic_cmpxchg({lock}, 0, 1)) {{}} {inside}",
+            ]
+        )
+        self._line(
+            f"{{ uint n = {value.c}; {form} }}",
+            f"sums[{self.LOCK + 1}] = T_uint.wrap(sums[{self.LOCK + 1}] + {value.py})",
+        )

@@ -8,7 +8,7 @@ from vc4rt_qpu_sim import QpuSimulator
 import vc4rt
 from tests.backend import pocl
 from tests.backend.expressions import PRELUDE
-from tests.backend.random_kernels import RandomKernel
+from tests.backend.random_kernels import AwkwardKernel, RandomKernel
 from tests.backend.rig import launch
 
 
@@ -32,6 +32,15 @@ def differing(kernels, ours, theirs):
 async def test_on_the_checked_engine(first):
     kernels = [RandomKernel(seed) for seed in range(first, first + 10)]
     ours = await results(QpuSimulator("checked", seed=first), kernels)
+    assert not differing(kernels, ours, [kernel.expected() for kernel in kernels])
+
+
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(first, marks=pytest.mark.long) for first in range(10, 500, 10))]
+)
+async def test_open_values_shared_vectors_and_locks(first):
+    kernels = [AwkwardKernel(seed) for seed in range(first, first + 10)]
+    ours = await results(QpuSimulator("fast"), kernels)
     assert not differing(kernels, ours, [kernel.expected() for kernel in kernels])
 
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import llvmlite.binding as llvm
 
+from vc4rt.compiler.forking import forked_map
 from vc4rt.compiler.frontend import program
 from vc4rt.compiler.job import Job, Result
 from vc4rt.errors import BuildError
 from vc4rt.qpu.executable import Executable
+
+_WORTH_FORKING = 50_000  # characters of LLVM IR: some tenths of a second in the back end
 
 
 def run(job: Job) -> Result:
@@ -33,4 +36,4 @@ def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
     ir = program.lower(module, job.profile, job.reduce_strength)
     from vc4rt.compiler.backend import compile_module  # only now, so that errors come sooner
 
-    return compile_module(ir, job.profile)
+    return compile_module(ir, job.profile, each=forked_map if len(ir) > _WORTH_FORKING else map)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable, Iterable, Sequence
 
 from vc4rt.compiler.backend import optimize, pressure
 from vc4rt.compiler.backend.analysis import signature
@@ -22,6 +23,8 @@ from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.shape import Hints, LaunchShape
 from vc4rt.signature import Signature
 
+Mapper = Callable[[Callable[[llvm.Kernel], Kernel], Sequence[llvm.Kernel]], Iterable[Kernel]]
+
 _PASSES = (
     optimize.remove_dead_code,
     optimize.drop_needless_masks,
@@ -31,13 +34,15 @@ _PASSES = (
 )
 
 
-def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Executable:
-    """Compile every kernel. All calls must be inlined, but for those of primitives."""
+def compile_module(
+    text: str, profile: Profile, dump: Dump | None = None, each: Mapper = map
+) -> Executable:
+    """Compile every kernel. Only primitives and subroutines may still be called."""
     file = parser.source_file(text)
     try:
         module = parser.parse(text)
         constants = ConstantData(module)
-        kernels = [_kernel(module, constants, kernel, profile, dump) for kernel in module.kernels]
+        kernels = [*each(lambda k: _kernel(module, constants, k, profile, dump), module.kernels)]
     except llvm.UnsupportedError as error:
         place = error.location or file
         message = f"{place}: error: {error} is not supported on this device"
@@ -46,9 +51,7 @@ def compile_module(text: str, profile: Profile, dump: Dump | None = None) -> Exe
         message = f"{file}: error: control flow is nested too deeply"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
     data, relocations = bytes(constants.data), tuple(constants.relocations)
-    # clang names a scratch file there, which would make every build's binary differ.
-    lines = (line for line in text.split("\n") if not line.startswith("source_filename"))
-    packed = zlib.compress("\n".join(lines).encode())
+    packed = zlib.compress(text.encode())
     return Executable(tuple(kernels), data, relocations, packed, (), constants.alignment)
 
 
