@@ -51,7 +51,7 @@ def test_the_tutorial_works_and_its_tuning_pays(tmp_path):
     said = [run("sh", "-ec", text) for language, text in blocks if language == "sh"]
     run(sys.executable, "-c", "\n".join([*on_the_computer, on_the_pi]))
     before, after = (text for text in said if "est. ms" in text)
-    assert "scatter" in before.partition("est. ms")[2].splitlines()[1] and "scatter" not in after
+    assert "emulated built-in" in before.partition("est. ms")[2].splitlines()[1]
     slow, fast = (float(re.search(r"a Pi: ([\d.]+) ms", text)[1]) for text in (before, after))
     assert fast < slow / 2
 

@@ -25,6 +25,10 @@ class Claim(NamedTuple):
     reach: int = ANYWHERE  # a bit for each kind of memory that it may touch
     whole_bytes: int = 1  # of a TMU load: so many, from its address on, lie in one word
 
+    def joined(self, other: Claim) -> Claim:
+        """Return the claim of one access that stands for both."""
+        return Claim(self.reach | other.reach, min(self.whole_bytes, other.whole_bytes))
+
     def allows(self, region: int, buffers: int) -> bool:
         """A dispatch's regions start with its ``buffers``, one for each pointer."""
         bit = region if region < min(buffers, OWN_MEMORY_BIT) else OWN_MEMORY_BIT

@@ -37,6 +37,7 @@ class Uniform(StrEnum):
     LOCAL = "local"  # address of this QPU's __local variables; index 1 for the second segment
     FRAMES = "frames"  # address of this QPU's frames
     PRINTF = "printf"  # address of the printf buffer
+    TABLES = "tables"  # address of the code's tables
     STREAM = "stream"  # address of this stream's first word
 
 
@@ -51,6 +52,7 @@ class Code:
     uniforms: tuple[UniformKey, ...]
     frame_bytes: int  # of private memory, spills and saved registers, for 16 work-items
     lines: tuple[int, ...] = ()  # format 1 only: the source line of each instruction, or 0
+    tables: bytes = b""  # constants of its own, which a launch puts in its workspace
     source_map: bytes = b""  # packed: see `vc4rt.qpu.source_map`
     claims: bytes = b""  # packed: see `vc4rt.qpu.claims`
 
@@ -69,6 +71,10 @@ class Kernel:
     # Some local memory may be unfit for the VPM, and have a second segment that is always in RAM:
     ram_local_bytes: int = 0  # so many of the bytes of its __local variables
     ram_local_words: tuple[int, ...] = ()  # the __local pointers in these argument words
+    # In specialised code, the work-items of a unit. The signature's local bytes are then those
+    # that a unit keeps in RAM, arguments included.
+    tile: tuple[int, int, int] | None = None
+    fresh_local: bool = False  # each unit of a dispatch has its own, after that of the QPU's last
 
 
 @dataclass(frozen=True)

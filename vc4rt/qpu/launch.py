@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from vc4rt.qpu.executable import Code, Kernel, Uniform
 from vc4rt.qpu.isa import LANES, QPUS, VPM_ROWS
+from vc4rt.signature import Signature
 
 ROW_BYTES = 4 * LANES
 PRINTF_BYTES = 1 << 20
@@ -24,6 +25,8 @@ _VPM_LOCAL_BYTES = (VPM_ROWS - STAGING_ROWS) * ROW_BYTES
 MOST_VPM_LOCAL_BYTES = _VPM_LOCAL_BYTES // 2
 # If some local memory is in RAM all the same, so few QPUs would lose more than they gain.
 MOST_MIXED_VPM_BYTES = _VPM_LOCAL_BYTES // 4
+_MOST_UNITS = (1 << 31) - 1
+_FRESH_LOCAL_BYTES = 2 << 20  # a dispatch that fills them takes far longer than its start
 
 Sizes = tuple[int, int, int]
 
@@ -36,7 +39,7 @@ class _Segment(NamedTuple):
 
 
 class Layout:
-    """One launch's units and workspace: uniform streams, then local memory, then frames.
+    """One launch's units and workspace: uniform streams, tables, local memory, then frames.
 
     ``local_arguments`` maps the index of each ``__local`` pointer's word, among the arguments'
     words, to the bytes it asks for. A value takes whole little-endian words, padded with zeros.
@@ -52,16 +55,22 @@ class Layout:
         local_arguments: dict[int, int],
     ) -> None:
         self._code = code
-        items = _padded(global_size, 1)
-        group = _padded(local_size, 1) if local_size else _chosen_group(kernel, items)
+        items = padded(global_size, 1)
+        group = padded(local_size, 1) if local_size else chosen_group(kernel.signature, items)
         groups = (items[0] // group[0], items[1] // group[1], items[2] // group[2])
-        self._extent = groups if kernel.cooperative else (-(-items[0] // LANES), *items[1:])
+        unit = kernel.tile or (group if kernel.cooperative else (LANES, 1, 1))
+        self._extent = [-(-count // size) for count, size in zip(items, unit, strict=True)]
         self.units = math.prod(self._extent)
 
         self._alignment = kernel.local_alignment
+        local_arguments = {} if kernel.tile else local_arguments
         in_ram = {w: size for w, size in local_arguments.items() if w in kernel.ram_local_words}
         others = {w: size for w, size in local_arguments.items() if w not in in_ram}
         first_bytes = kernel.signature.local_bytes - kernel.ram_local_bytes
+        self.most_units = _MOST_UNITS  # in one dispatch
+        if kernel.fresh_local:
+            rounds = min(-(-self.units // QPUS), max(_FRESH_LOCAL_BYTES // first_bytes // QPUS, 1))
+            self.most_units, first_bytes = rounds * QPUS, rounds * first_bytes
         self._segments = first, second = (
             _segment(first_bytes, others, self._alignment),
             _segment(kernel.ram_local_bytes, in_ram, self._alignment),
@@ -72,10 +81,11 @@ class Layout:
         self.qpus = min(QPUS, self.units, vpm_qpus if self._in_vpm else QPUS)
 
         # A group's work-items run 16 at a time, each 16 with a frame, beside one for them all.
-        frames = 1 + -(-math.prod(group) // LANES) if kernel.cooperative else 1
+        frames = 1 + -(-math.prod(group) // LANES) if kernel.cooperative and not kernel.tile else 1
         self._frame_bytes = frames * code.frame_bytes
         self.stream_bytes = align_up(max(4 * len(code.uniforms) + 8, IDLE_LOAD_BYTES), 128)
-        self._locals_at = self.qpus * self.stream_bytes
+        self.tables_at = self.qpus * self.stream_bytes
+        self._locals_at = self.tables_at + align_up(len(code.tables), _LONG16_BYTES)
         ram_bytes = self.qpus * second.size
         if not self._in_vpm:
             ram_bytes += align_up(self.qpus * first.size, _LONG16_BYTES)
@@ -86,7 +96,7 @@ class Layout:
         self._fixed: dict[Uniform, Sequence[int]] = {
             Uniform.WORK_DIM: (len(global_size),),
             Uniform.GLOBAL_SIZE: items,
-            Uniform.GLOBAL_OFFSET: _padded(global_offset, 0),
+            Uniform.GLOBAL_OFFSET: padded(global_offset, 0),
             Uniform.LOCAL_SIZE: group,
             Uniform.NUM_GROUPS: groups,
             Uniform.LOCAL_RECIPROCAL: [-(-65536 // size) for size in group],
@@ -114,6 +124,7 @@ class Layout:
             Uniform.UNIT_STEP: self._position(qpus),
             Uniform.QPU_COUNT: (qpus,),
             Uniform.DATA: (data,),
+            Uniform.TABLES: (workspace + self.tables_at,),
             Uniform.PRINTF: (printf,),
         }
         ram = align_up(workspace + self._locals_at, self._alignment)
@@ -143,19 +154,19 @@ class Layout:
         return x, y, z
 
 
-def _chosen_group(kernel: Kernel, items: Sizes) -> Sizes:
+def chosen_group(signature: Signature, items: Sizes) -> Sizes:
     """Choose a group that fits the lanes of one QPU, where barriers cost nothing."""
-    if kernel.signature.required_work_group_size:
-        return kernel.signature.required_work_group_size
-    room = min(LANES, kernel.signature.max_work_group_size)
+    if signature.required_work_group_size:
+        return signature.required_work_group_size
+    room = min(LANES, signature.max_work_group_size)
     group = []
     for size in items:
         group.append(next(n for n in range(room, 0, -1) if size % n == 0))
         room //= group[-1]
-    return _padded(group, 1)
+    return padded(group, 1)
 
 
-def _padded(sizes: Sequence[int], filler: int) -> Sizes:
+def padded(sizes: Sequence[int], filler: int) -> Sizes:
     x, y, z, *_ = (*sizes, filler, filler, filler)
     return x, y, z
 

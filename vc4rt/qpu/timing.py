@@ -120,7 +120,7 @@ class _Run:
         self._demands[_MUTEX, locked] = serial
         self._add_fetches()
 
-        waits = _queue(self._demands.sum(axis=1), self._activity.qpu_instructions)
+        waits = queueing(self._demands.sum(axis=1), self._activity.qpu_instructions)
         shares: Times = waits @ self._demands
         # Even traffic that no QPU waits for has to fit into the run.
         if traffic.sum() > shares.sum():
@@ -218,7 +218,7 @@ class _Run:
         return _HORIZON
 
 
-def _queue(demands: Times, instructions: Sequence[int]) -> Times:
+def queueing(demands: Times, instructions: Sequence[int]) -> Times:
     """Return what each slot of each demand adds to the slowest QPU, by mean value analysis."""
     qpus = len(instructions)
     queued = waits = np.zeros(len(demands))

@@ -34,6 +34,7 @@ class Plan:
     data_address: int = 0
     most_units: int = (1 << 31) - 1  # in one dispatch
     compiled: Code | None = None  # if our compiler made it
+    contents: list[tuple[int, bytes]] = field(default_factory=list)
     _table: UniformTable | None = None
     _table_key: object = None
 
@@ -103,7 +104,7 @@ class NativeKernel:
         buffers = len(regions)
         if self._data:
             regions.append(Region(self._data_address, len(self._data), False))
-        return Call(plan, words, regions, buffers=buffers)
+        return Call(plan, words, regions, plan.contents, buffers)
 
     def _plan(
         self, kernel: Kernel, launch: KernelLaunch, aliased: bool, local: list[tuple[int, int]]
@@ -123,7 +124,9 @@ class NativeKernel:
             prints=kernel.uses_printf,
             data=self._data,
             data_address=self._data_address,
+            most_units=layout.most_units,
             compiled=code,
+            contents=[(layout.tables_at, code.tables)] if code.tables else [],
         )
 
 

@@ -84,6 +84,8 @@ def _is_kept(value: int, role: Role, launch: KernelLaunch) -> bool:
     buffers = _buffer_sizes(launch)
     if role is Role.STRIDE:
         return value <= max(buffers, default=0) or value <= _SMALL_VALUE
+    if role is Role.OFFSET:
+        return value == 0
     return role is Role.BOUND and (
         value <= _SMALL_VALUE
         or value // (value & -value) < _ROUND_FACTOR

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from vc4rt.compiler.backend import optimize, pressure
 from vc4rt.compiler.backend.analysis import signature
@@ -12,6 +13,7 @@ from vc4rt.compiler.backend.analysis.roles import roles
 from vc4rt.compiler.backend.codegen.kernel import generate
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.compiler.backend.inspector import Dump, Inspector
+from vc4rt.compiler.backend.ir import Node
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering, Lowered
 from vc4rt.compiler.llvm import module as llvm
 from vc4rt.compiler.llvm import parser
@@ -20,6 +22,7 @@ from vc4rt.profiles import Profile
 from vc4rt.qpu import hazards
 from vc4rt.qpu.executable import Code, Executable, Kernel
 from vc4rt.qpu.isa import LANES
+from vc4rt.qpu.launch import padded
 from vc4rt.qpu.shape import Hints, LaunchShape
 from vc4rt.signature import Signature
 
@@ -55,17 +58,48 @@ def compile_module(
     return Executable(tuple(kernels), data, relocations, packed, (), constants.alignment)
 
 
-def specialise(text: str, kernel: str, shape: LaunchShape, profile: Profile) -> Kernel | None:
+def specialise(
+    text: str, kernel: str, shape: LaunchShape, profile: Profile, dump: Dump | None = None
+) -> Kernel | None:
     """Compile one kernel for the launches that a shape covers, or return None if nothing is gained.
 
     The result uses the constant data that `compile_module` made of the same text.
     """
+    from vc4rt.compiler.backend.specialised import best_version  # only this needs numpy
+
     module = parser.parse(text)
     (chosen,) = (each for each in module.kernels if each.name == kernel)
+    constants = ConstantData(module)
+    lowering = KernelLowering(module, constants, chosen, None)
+    described, inspect = _signature(lowering, profile), Inspector(dump)
+    if not lowering.uses_printf and (version := best_version(lowering, described, shape, inspect)):
+        code = _generate(version.body, version.private_bytes, inspect)
+        return Kernel(
+            replace(described, local_bytes=version.local_bytes),
+            replace(code, tables=version.tables),
+            cooperative=lowering.cooperative,
+            uses_atomics=lowering.uses_atomics,
+            fresh_local=version.streams,
+            tile=version.choices.tile.size,
+            local_alignment=lowering.placement.local.alignment,
+        )
     if shape.local_size is None or signature.group_size(chosen):
         return None
-    x, y, z = (*shape.local_size, 1, 1)[:3]
-    return _kernel(module, ConstantData(module), chosen, profile, None, (x, y, z))
+    return _kernel(module, constants, chosen, profile, dump, padded(shape.local_size, 1))
+
+
+def _signature(lowering: KernelLowering, profile: Profile, private_bytes: int = 0) -> Signature:
+    kernel = lowering.kernel
+    return Signature(
+        name=kernel.name,
+        parameters=signature.parameters(kernel, lowering.accesses),
+        max_work_group_size=profile.max_work_group_size,
+        required_work_group_size=signature.group_size(kernel),
+        attributes=signature.attributes(kernel),
+        local_bytes=lowering.placement.local.bytes,
+        private_bytes=private_bytes,
+        preferred_multiple=min(LANES, profile.max_work_group_size),
+    )
 
 
 def _kernel(
@@ -87,23 +121,14 @@ def _kernel(
         lowering.uses_barriers,
     )
     return Kernel(
-        Signature(
-            name=kernel.name,
-            parameters=signature.parameters(kernel, lowering.accesses),
-            max_work_group_size=profile.max_work_group_size,
-            required_work_group_size=signature.group_size(kernel),
-            attributes=signature.attributes(kernel),
-            local_bytes=local.bytes,
-            private_bytes=code.frame_bytes // LANES,
-            preferred_multiple=min(LANES, profile.max_work_group_size),
-        ),
+        _signature(lowering, profile, code.frame_bytes // LANES),
         code,
         aliased,
         cooperative=lowering.cooperative,
         local_in_vpm=lowering.cooperative and bool(local.in_vpm),
         uses_atomics=lowering.uses_atomics,
         uses_printf=lowering.uses_printf,
-        # Specialised code may put several groups in one QPU's lanes, where a wait could not end.
+        # A tile runs in lockstep, where one work-item could wait for another for ever.
         hints=None if lowering.waiting_loops else hints,
         local_alignment=local.alignment,
         ram_local_bytes=local.second_bytes,
@@ -117,8 +142,11 @@ def _code(lowered: Lowered, dump: Dump | None) -> Code:
     for run in _PASSES:
         run(lowered.body)
         inspect.body(run.__name__, lowered.body)
-    selected = Selector(lowered.body)
-    code = generate(selected, lowered.private_bytes, inspect)
+    return _generate(lowered.body, lowered.private_bytes, inspect)
+
+
+def _generate(body: list[Node], private_bytes: int, inspect: Inspector) -> Code:
+    code = generate(Selector(body), private_bytes, inspect)
     if found := hazards.check(code.instructions):
         message = f"internal error: the compiler made code with a hazard: {found[0]}"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from vc4rt.compiler.backend import known_bits
@@ -24,6 +24,7 @@ from vc4rt.compiler.backend.ir import (
 )
 from vc4rt.qpu.claims import NO_CLAIM, Claim
 from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.isa import LANES
 
 Source = Value | int | float  # a number stands for the constant with its bits
 
@@ -34,6 +35,8 @@ _COMMUTATIVE = frozenset({"add", "and", "or", "xor", "min", "max", "mul24", "eq"
 
 
 class Builder(Attribution):
+    native: frozenset[str] = frozenset()  # operations that a subclass keeps whole
+
     def __init__(self) -> None:
         self.body: list[Node] = []
         self.undef = Value("undef")
@@ -50,6 +53,13 @@ class Builder(Attribution):
 
     def uniform(self, kind: Uniform, index: int = 0, nonzero_bits: int = WORD) -> Value:
         return self.leaf("uniform", (kind, index), nonzero_bits)
+
+    def pattern(self, numbers: Sequence[int]) -> Value:
+        """Return a constant with a number from 0 to 3 for each lane."""
+        if len(set(numbers)) == 1:
+            return self.const(numbers[0])
+        bits = sum((n & 1 | n >> 1 << LANES) << lane for lane, n in enumerate(numbers))
+        return self.leaf("pattern", bits, nonzero_bits=1 if max(numbers) == 1 else 3)
 
     def leaf(self, op: str, attr: Attribute = None, nonzero_bits: int = WORD) -> Value:
         if (op, attr) not in self._leaves:
@@ -97,15 +107,11 @@ class Builder(Attribution):
         self.body.append(value)
         return value
 
-    def gather(self, address: Value, claim: Claim = NO_CLAIM) -> Value:
+    def gather(self, address: Value, claim: Claim = NO_CLAIM, attr: Attribute = None) -> Value:
         """Load a word that no store has changed, so that one load serves for all."""
         made = self._made.get(("gather", (address,)))
         value = made or self._make("gather", (address,))
-        if made:  # then it must allow both
-            claim = Claim(
-                claim.reach | made.claim.reach, min(claim.whole_bytes, made.claim.whole_bytes)
-            )
-        value.claim = claim
+        value.claim, value.attr = claim.joined(made.claim) if made else claim, attr
         return value
 
     def _make(self, op: str, args: tuple[Value, ...]) -> Value:

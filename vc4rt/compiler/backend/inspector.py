@@ -20,11 +20,11 @@ class Inspector:
         self._dump = dump
         self._verifies = bool(dump or os.environ.get("VC4RT_VERIFY"))
 
-    def body(self, stage: str, body: list[ir.Node]) -> None:
+    def body(self, stage: str, body: list[ir.Node], *vocabulary: frozenset[str]) -> None:
         if self._dump:
             self._dump(stage, ir.dump(body))
         if self._verifies:
-            ir.verify(body)
+            ir.verify(body, *vocabulary)
 
     def ops(
         self, stage: str, ops: list[Op], *, allocated: bool = False, expanded: bool = False

@@ -6,19 +6,21 @@ of memory operations. A truth value is 0 or 1 in each lane.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vc4rt.qpu.claims import NO_CLAIM, Claim
-from vc4rt.qpu.executable import UniformKey
+from vc4rt.qpu.executable import Uniform, UniformKey
+from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.origins import UNKNOWN, Origin
 
 WORD = 0xFFFFFFFF
 SIGN = 0x80000000
 
 # Values that stand in no body. The attribute is a constant's bits, a uniform's key or a subroutine.
-LEAVES = frozenset({"const", "undef", "uniform", "lane", "batch", "frame", "subroutine"})
+# A pattern is a constant of two bits for each lane, packed as a load-immediate takes it.
+LEAVES = frozenset({"const", "pattern", "undef", "uniform", "lane", "batch", "frame", "subroutine"})
 ALU = frozenset(
     {"add", "sub", "and", "or", "xor", "not", "shl", "shr", "asr", "ror", "min", "max", "clz"}
     | {"mul24", "fadd", "fsub", "fmul", "fmin", "fmax", "fminabs", "fmaxabs", "ftoi", "itof"}
@@ -26,7 +28,9 @@ ALU = frozenset(
 SFU = frozenset({"recip", "rsqrt", "exp2", "log2"})
 # gt is signed and ltu unsigned. fgt orders NaNs as the QPU does, beyond the infinities.
 COMPARISONS = frozenset({"eq", "gt", "ltu", "fgt"})
-PURE = ALU | SFU | COMPARISONS | {"select", "call"}  # a call takes a subroutine first
+# rotate moves each lane up by a constant. broadcast copies to all lanes the one that a uniform
+# value names. vector takes one of a block's results. call takes a subroutine first.
+PURE = ALU | SFU | COMPARISONS | {"select", "rotate", "broadcast", "vector", "call"}
 
 # Memory operations take an address first. The attribute of all but gather is a `Transfer`.
 #   gather            a word, through the TMU; every lane needs a valid address
@@ -34,9 +38,17 @@ PURE = ALU | SFU | COMPARISONS | {"select", "call"}  # a call takes a subroutine
 #   store             address and values
 #   atomic            address and operands
 # In all but gather, a lane with the address IDLE does nothing.
+# The attribute of load_block, store_block and atomic_block is a `Block`. They take one uniform
+# address, and then their vectors.
 IDLE = WORD
-READS = frozenset({"gather", "load"})
-EFFECTS = frozenset({"store", "atomic", "barrier", "return"})
+READ_ONLY = 1  # the attribute of a gather from memory that nothing stores to during the launch
+AFTER_STORES = 2  # that of one that must not be requested before the stores above it have ended
+READS = frozenset({"gather", "load", "load_block"})
+EFFECTS = frozenset({"store", "atomic", "barrier", "return", "store_block", "atomic_block"})
+OPERATIONS = PURE | READS | EFFECTS
+# The atomic operations whose order does not matter, each with the operand that changes nothing.
+NEUTRAL = dict.fromkeys(("add", "or", "xor", "umax"), 0)
+NEUTRAL |= {"and": WORD, "umin": WORD, "min": SIGN - 1, "max": SIGN}
 
 
 def signed(bits: int) -> int:
@@ -86,7 +98,37 @@ class Subroutine:
     body: list[Node]
 
 
-Attribute = Subroutine | Transfer | UniformKey | int | None
+class Rectangle(NamedTuple):
+    offset: int  # of its first row, in bytes from the block's address
+    rows: int
+    pitch: int  # from the start of one row to the start of the next
+
+
+class Block(NamedTuple):
+    """Rows of memory that are moved to or from vectors under one hold of the mutex."""
+
+    item_bytes: int
+    items: int  # in each row
+    vertical: bool  # vector n holds item n of each row; otherwise the vectors hold row after row
+    rectangles: tuple[Rectangle, ...]
+    operation: str = ""  # of an atomic
+
+    @property
+    def scatters(self) -> bool:
+        """Whether it moves single items, each at the cost of a whole row."""
+        return self.items == 1 and sum(rectangle.rows for rectangle in self.rectangles) > 1
+
+    @property
+    def vectors_per_row(self) -> int:
+        return 1 if self.items <= LANES else 4 // self.item_bytes
+
+    @property
+    def vectors(self) -> int:
+        rows = sum(rectangle.rows for rectangle in self.rectangles)
+        return self.items if self.vertical else rows * self.vectors_per_row
+
+
+Attribute = Subroutine | tuple[Hashable, ...] | int | None
 
 
 @dataclass(eq=False, slots=True)
@@ -105,8 +147,10 @@ class Value:
     @property
     def key(self) -> UniformKey:
         """What a uniform holds."""
-        assert isinstance(self.attr, tuple) and not isinstance(self.attr, Transfer)
-        return self.attr
+        assert isinstance(self.attr, tuple)
+        kind, index = self.attr
+        assert isinstance(kind, Uniform) and isinstance(index, int)
+        return kind, index
 
     @property
     def number(self) -> int:
@@ -134,6 +178,7 @@ class Loop:
     condition: Value
     body: list[Node] = field(default_factory=list)
     phis: list[Phi] = field(default_factory=list)
+    trips: int = 0  # the most iterations that it can make, or 0 if there is no known limit
 
 
 @dataclass(eq=False)
@@ -143,6 +188,7 @@ class Guard:
     condition: Value
     body: list[Node] = field(default_factory=list)
     phis: list[Phi] = field(default_factory=list)
+    cold: bool = False  # it seldom runs
 
 
 @dataclass(eq=False)
@@ -177,18 +223,20 @@ def operands(node: Node) -> Iterator[Value]:
             yield phi.after
 
 
-def verify(body: list[Node], outer: frozenset[Value] = frozenset()) -> None:
+def verify(
+    body: list[Node], operations: frozenset[str] = OPERATIONS, leaves: frozenset[str] = LEAVES
+) -> None:
     """Raise `AssertionError` unless every operation is known and every use is in scope."""
-    scope = set(outer)
+    scope: set[Value] = set()
 
     def need(*values: Value) -> None:
         for value in values:
-            assert value.op in LEAVES or value in scope, f"{value.op} is used out of scope"
+            assert value.op in leaves or value in scope, f"{value.op} is used out of scope"
 
     def check(nodes: list[Node], added: list[Value]) -> None:
         for node in nodes:
             if isinstance(node, Value):
-                assert node.op in PURE | READS | EFFECTS, f"unknown operation {node.op}"
+                assert node.op in operations, f"unknown operation {node.op}"
                 if node.op == "store" and isinstance(node.attr, Transfer) and node.attr.local:
                     assert node.attr.item_bytes == 4, "a narrow store to the VPM"
                 need(*node.args)
@@ -220,6 +268,8 @@ def dump(body: list[Node]) -> str:
     def name(value: Value) -> str:
         if value.op == "const":
             return f"{value.number:#x}"
+        if value.op in ("pattern", "table"):
+            return f"{value.op}[{value.attr:#x}]"
         if value.op in LEAVES:
             return "{}[{}]".format(*value.key) if value.op == "uniform" else value.op
         return f"v{numbers.setdefault(value, len(numbers))}"
@@ -227,7 +277,7 @@ def dump(body: list[Node]) -> str:
     def lines(nodes: list[Node], indent: str) -> Iterator[str]:
         for node in nodes:
             if isinstance(node, Value):
-                attr = f"({node.attr})" if isinstance(node.attr, Transfer) else ""
+                attr = f"({node.attr})" if isinstance(node.attr, tuple) else ""
                 yield f"{indent}{name(node)} = {node.op}{attr} {', '.join(map(name, node.args))}"
                 continue
             if isinstance(node, Batches):

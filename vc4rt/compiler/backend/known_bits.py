@@ -34,6 +34,10 @@ def nonzero_bits(op: str, args: tuple[Value, ...]) -> int:
             return _up_to(FOLD[op](a, b))
         case "max" if not a & b & SIGN:
             return _up_to((a | b) & ~SIGN)
+        case "mul":
+            return _up_to(a * b) & -_lowest(a) * _lowest(b)
+        case "rotate" | "broadcast":
+            return a
         case "clz":
             return 63
     return 1 if op in COMPARISONS else WORD

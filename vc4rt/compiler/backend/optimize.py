@@ -9,8 +9,10 @@ from vc4rt.compiler.backend.ir import (
     EFFECTS,
     LEAVES,
     PURE,
+    READ_ONLY,
     WORD,
     Batches,
+    Block,
     Guard,
     Loop,
     Node,
@@ -25,7 +27,7 @@ _HOISTED_PER_LOOP = 16  # each holds a register for the whole loop
 _REGISTERS = 44  # that values may have, beside those of uniforms, constants and routines
 
 
-def remove_dead_code(body: list[Node]) -> None:
+def remove_dead_code(body: list[Node], effects: frozenset[str] = EFFECTS) -> None:
     """Keep what an effect or a loop needs; a loop may be endless. Cycles of dead phis go."""
     parent: dict[Node, Node] = {}
     phis: dict[Node, Phi] = {}
@@ -38,7 +40,7 @@ def remove_dead_code(body: list[Node]) -> None:
 
     live: set[Node] = set()
     pending: list[Node] = [
-        n for n in walk(body) if isinstance(n, Loop) or (isinstance(n, Value) and n.op in EFFECTS)
+        n for n in walk(body) if _may_not_end(n) or (isinstance(n, Value) and n.op in effects)
     ]
     while pending:
         if (node := pending.pop()) in live:
@@ -58,6 +60,10 @@ def remove_dead_code(body: list[Node]) -> None:
     for node in live:
         if isinstance(node, Loop | Guard):
             node.phis = [phi for phi in node.phis if phi.value in live]
+
+
+def _may_not_end(node: Node) -> bool:
+    return isinstance(node, Loop) and not node.trips and node.condition.constant != 0
 
 
 def drop_needless_masks(body: list[Node]) -> None:
@@ -95,6 +101,10 @@ def _demands(value: Value, bits: int) -> list[int]:
             return [WORD, 31]
         case "select", _:
             return [WORD, bits, bits]
+        case "rotate" | "broadcast", _:
+            return [bits, WORD]
+        case "store_block", Block(item_bytes=size):
+            return [WORD] + [256**size - 1] * (len(value.args) - 1)
         case "store", Transfer(item_bytes=1 | 2 as size, items=1):
             return [WORD, 256**size - 1]
     return [WORD] * len(value.args)
@@ -127,10 +137,15 @@ def _take_invariants(loop: Loop | Batches) -> list[Value]:
             return value.op in ("batch", "frame") and any_batches
         return value in inside and value not in cost
 
+    def movable(value: Value) -> bool:
+        # A load may leave the loop only if it is sure to run, or its address could be anything.
+        return value.op in PURE or (value.attr == READ_ONLY and value in unconditional)
+
+    unconditional = set(loop.body)
     any_batches = any(isinstance(node, Batches) for node in nodes)
     cost: dict[Value, int] = {}  # of each invariant value, with all that it is made from
     for node in nodes:
-        if isinstance(node, Value) and node.op in PURE and not any(map(changes, node.args)):
+        if isinstance(node, Value) and movable(node) and not any(map(changes, node.args)):
             cost[node] = min(1 + sum(cost.get(arg, 0) for arg in node.args), 1000)
 
     wanted = dict.fromkeys(v for n in nodes if n not in cost for v in operands(n) if v in cost)

@@ -43,9 +43,12 @@ def _depth_first(run: list[Node]) -> list[Node]:
     return order
 
 
-def estimate(body: list[Node], live: set[Value]) -> int:
-    """Estimate the most values that are live at once, going backwards from ``live``."""
-    peak = 0
+def estimate(body: list[Node], live: set[Value], peaks: dict[int, int] | None = None) -> int:
+    """Estimate the most values that are live at once, going backwards from ``live``.
+
+    ``peaks`` gets that number for each body by itself, under the body's id.
+    """
+    peak = own = 0
     for node in reversed(body):
         phis = node.phis if isinstance(node, Loop | Guard) else []
         if isinstance(node, Value):
@@ -54,8 +57,10 @@ def estimate(body: list[Node], live: set[Value]) -> int:
         else:
             live.difference_update(phi.value for phi in phis)
             live.update(phi.after for phi in phis)
-            peak = max(peak, estimate(node.body, live))
+            peak = max(peak, estimate(node.body, live, peaks))
             live.difference_update(phi.value for phi in phis)
             live.update(phi.before for phi in phis)
-        peak = max(peak, len(live))
-    return peak
+        own = max(own, len(live))
+    if peaks is not None:
+        peaks[id(body)] = own
+    return max(peak, own)

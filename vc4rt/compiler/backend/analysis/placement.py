@@ -72,7 +72,7 @@ class LocalPlacement:
         (first, first_bytes), (second, self.second_bytes) = map(
             layout, (names - self.second, self.second)
         )
-        self.offsets = first, second
+        self.shapes, self.offsets = shapes, (first, second)
         words = (
             -(-(argument.by_value or argument.type).size // 4) for argument in kernel.arguments
         )
@@ -89,16 +89,21 @@ class LocalPlacement:
 class PrivatePlacement:
     """Those in the frame come first, from `origin`. The others have addresses only to compare."""
 
-    def __init__(self, kernel: Kernel, accesses: Accesses) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        accesses: Accesses,
+        room: int = _REGISTER_WORDS,
+        need_frame: frozenset[str] = frozenset(),
+    ) -> None:
         shapes = dict(_private_variables(kernel))
-        need_frame = {
+        need_frame |= {
             root
             for access in accesses.all
             if not _suits_registers(access, accesses)
             for root in accesses.roots(access.pointer)
         }
         self.words: dict[str, int] = {}  # of each variable in registers
-        room = _REGISTER_WORDS
         for name, (size, _) in sorted(shapes.items(), key=lambda item: item[1]):
             # A struct argument that is only read stays in the uniforms, and takes no room.
             cost = size // 4 if name in accesses.written else 0

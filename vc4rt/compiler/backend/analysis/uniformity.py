@@ -6,7 +6,7 @@ why a phi that merges paths is never uniform: it becomes a select, which skips i
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from vc4rt.compiler.llvm.flow import Flow, Loop
 from vc4rt.compiler.llvm.module import Instruction, Operand
@@ -15,10 +15,17 @@ from vc4rt.signature import AddressSpace
 
 
 class Uniformity:
-    def __init__(self, flow: Flow, cooperative: bool, varying: Iterable[str] = ()) -> None:
-        """``varying`` names the arguments that differ between lanes, as a subroutine's do."""
+    """``varies`` says whether an id differs among the lanes, given its function and dimension.
+
+    ``varying`` names the arguments that differ, as a subroutine's do.
+    """
+
+    def __init__(
+        self, flow: Flow, varies: Callable[[str, int], bool], varying: Iterable[str] = ()
+    ) -> None:
         self._flow = flow
-        self._cooperative = cooperative
+        self._id_varies = varies
+        self._several_groups = any(varies("get_group_id", d) for d in range(3))
         self._varying = set(varying)
         self._latches = {loop: latch for loop in flow.loops if (latch := self._sole_exit(loop))}
         while self._spread():
@@ -30,6 +37,8 @@ class Uniformity:
 
     def is_uniform(self, operand: Operand, block: str) -> bool:
         name = operand.value
+        if operand.type.space == AddressSpace.LOCAL and self._several_groups:
+            return False
         if not isinstance(name, str) or name not in self._flow.defined_in:
             return name not in self._varying
         return name not in self._varying and not self.diverges(self._flow.defined_in[name], block)
@@ -73,10 +82,10 @@ class Uniformity:
                 return operands[0].type.space == AddressSpace.PRIVATE
             case "atomicrmw" | "cmpxchg":
                 return True
-            case "call" if instruction.detail in ("get_global_id", "get_local_id"):
-                return self._cooperative or operands[0].value not in (1, 2)
-            case "call" if instruction.detail == "get_group_id":
-                return not self._cooperative and operands[0].value not in (1, 2)
+            case "call" if instruction.detail in ("get_global_id", "get_local_id", "get_group_id"):
+                wanted = operands[0].value
+                possible = (d for d in range(3) if wanted == d or not isinstance(wanted, int))
+                return any(self._id_varies(instruction.detail, d) for d in possible)
             case "call":
                 return instruction.detail in ATOMICS or instruction.detail == "printf"
         return False

@@ -36,7 +36,7 @@ _LOG2_TRIP_COUNT = 3  # a loop is taken to run 8 times
 _DEEPEST = 7  # loops nested deeper than this count no more
 _LONG_LIVED_CLASH = 8  # two operands in one file cost this much more if no accumulator will help
 # The cost of rematerialising a value, where that of a spill is 1.
-_REMATERIALISATION = {opcodes.LDI: 0.05, opcodes.UNIFORM: 0.2}
+_REMATERIALISATION = {opcodes.LDI: 0.05, opcodes.LDI_LANES: 0.05, opcodes.UNIFORM: 0.2}
 _BARRIER_SAVE = 0.25  # the cost, likewise, of one more row in a barrier's two transfers
 _FEW_OPERANDS = 3
 _FORGET_RELOADS = (opcodes.LABEL, opcodes.CALL, opcodes.BARRIER, opcodes.ENTER_BATCHES)
@@ -59,7 +59,7 @@ def allocate(ops: list[Op], available: Sequence[int], always_saves: bool = False
         if not scan.spilled:
             break
         ops = _spill(ops, scan.spilled)
-    slots = _number_slots(spans)
+    slots = _number_slots(ops, spans)
     ops = _renamed(ops, {reg: PHYSICAL[physical] for reg, physical in scan.assigned.items()})
     for op in ops:
         if op.saved:
@@ -312,9 +312,15 @@ def _spill(ops: list[Op], spilled: set[Reg]) -> list[Op]:
     return result
 
 
-def _number_slots(spans: dict[Reg, list[Span]]) -> int:
+def _number_slots(ops: list[Op], spans: dict[Reg, list[Span]]) -> int:
+    """The lowest numbers, which may be in the VPM, go to the values that are used most densely."""
+    uses: Counter[Reg] = Counter()
+    for op in ops:
+        for reg in (op.dst, *op.srcs):
+            if isinstance(reg, Reg) and reg.in_frame:
+                uses[reg] += frequency(op)
     taken: list[list[Span]] = []
-    for reg in (reg for reg in spans if reg.in_frame):
+    for reg in sorted(uses, key=lambda r: sum(end - start for start, end in spans[r]) / uses[r]):
         free = (n for n, used in enumerate(taken) if not _overlap(spans[reg], used))
         reg.slot = next(free, len(taken))
         if reg.slot == len(taken):

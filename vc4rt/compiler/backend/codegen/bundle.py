@@ -25,6 +25,12 @@ from vc4rt.qpu.origins import UNKNOWN, Origin
 ACCUMULATOR, EITHER, IMMEDIATE = 2, 3, 4  # places other than the files A and B
 _ADD, _MUL = 1, 2  # the ALUs, as bits
 
+_LOAD_MODES = {
+    opcodes.LDI: LoadMode.WORD,
+    opcodes.LDI_LANES: LoadMode.UNSIGNED_LANES,
+    opcodes.SEMAPHORE: LoadMode.SEMAPHORE,
+}
+
 
 class Place(NamedTuple):
     where: int
@@ -131,7 +137,7 @@ class Bundle:
         if self.signal == Signal.LOAD_IMMEDIATE:
             ((op, dst, _),) = self.halves
             return LoadImmediate(
-                mode=LoadMode.SEMAPHORE if op.opcode is opcodes.SEMAPHORE else LoadMode.WORD,
+                mode=_LOAD_MODES[op.opcode],
                 cond_add=Cond.NEVER if op.opcode is opcodes.SEMAPHORE else op.cond,
                 sf=op.sets_flags,
                 ws=dst.where == B,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from vc4rt.compiler.backend.codegen import opcodes
+from vc4rt.compiler.backend.codegen import opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import allocate
 from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import LINK, Label, Op, Reg, Source
@@ -80,7 +80,7 @@ class Calls:
         for parameter, arg in zip(parameters, args, strict=True):
             e.mov(parameter, arg)
         if staged:
-            e.emit(opcodes.STAGE, None, *staged)
+            e.emit(opcodes.STAGE, None, *staged, immediate=vpm.COLUMNS)
         if shared:
             result = None if shared.result is None else Reg(shared.result, pinned=True)
             e.emit(opcodes.CALL, result, *parameters, target=shared.entry, clobbers=shared.clobbers)

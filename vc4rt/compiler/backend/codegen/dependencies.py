@@ -66,8 +66,9 @@ class Task:
 def tasks_of(ops: list[Op], exits: dict[Op, set[Reg]], live_out: set[Reg]) -> list[Task]:
     """``exits`` holds what is live at the target of each branch."""
     tasks = _webs(ops, exits, live_out)
-    if forwarded := _forward_r4(tasks):
-        tasks = _webs(forwarded, exits, live_out)
+    for port in (R4, R5):
+        if forwarded := _forward(tasks, port):
+            tasks = _webs(forwarded, exits, live_out)
     _connect(tasks, exits)
     highest = 0
     for task in reversed(tasks):
@@ -118,15 +119,15 @@ def _webs(ops: list[Op], exits: dict[Op, set[Reg]], live_out: set[Reg]) -> list[
     return tasks
 
 
-def _forward_r4(tasks: list[Task]) -> list[Op] | None:
-    """Read r4 itself, and not a copy, where it lasts until the copy's last use."""
+def _forward(tasks: list[Task], port: Port) -> list[Op] | None:
+    """Read r4 or r5 itself, and not a copy, where it lasts until the copy's last use."""
     ops: list[Op | None] = [task.op for task in tasks]
     overwritten = len(tasks)
     for task in reversed(tasks):
         web, op = task.dst, task.op
-        if op.dst is R4 or op.dst in SFUS.values():
+        if op.dst is port or (port is R4 and op.dst in SFUS.values()):
             overwritten = task.index
-        elif op.is_copy and op.srcs == [R4] and web and web.local:
+        elif op.is_copy and op.srcs == [port] and web and web.local:
             users = web.users[1:]
             if all(
                 u.index <= overwritten and u.dst is not web and not u.op.rotation for u in users
@@ -134,7 +135,7 @@ def _forward_r4(tasks: list[Task]) -> list[Op] | None:
                 ops[task.index] = None
                 for user in users:
                     srcs = [
-                        R4 if s is web else o
+                        port if s is web else o
                         for s, o in zip(user.srcs, (ops[user.index] or user.op).srcs, strict=True)
                     ]
                     ops[user.index] = replace(user.op, srcs=srcs)
@@ -180,7 +181,7 @@ def _connect(tasks: list[Task], exits: dict[Op, set[Reg]]) -> None:
             write(_PERIPHERALS)
             read(_FLAGS, 1 + DELAY_SLOTS * (op.opcode is opcodes.BRANCH and op.falls_through))
             read(LINK, _FILE_LATENCY + DELAY_SLOTS if op.opcode is opcodes.RETURN else 1)
-            for resource in (R4, *exits.get(op, ())):
+            for resource in (R4, R5, *exits.get(op, ())):
                 read(resource)
             for earlier in tasks if task is tasks[-1] else ():
                 after(earlier, 1)
@@ -211,6 +212,7 @@ def _connect(tasks: list[Task], exits: dict[Op, set[Reg]]) -> None:
             if len(requests[op.dst]) >= TMU_DEPTH:
                 after(pops[op.dst][len(requests[op.dst]) - TMU_DEPTH], 1)
             requests[op.dst].append(task)
+            after(writer.get(VPM.queue) if op.after_stores else None, 1)
         elif op.tmu:
             task.request = requests[op.tmu][len(pops[op.tmu])]
             after(task.request, 1)

@@ -73,10 +73,14 @@ class Emitter(Attribution):
                     self.emit(opcodes.LDI, dst, immediate=src, cond=cond, sets_flags=sets_flags)
                     return
                 if src not in SMALL_CODES or taken:
-                    self.emit(opcodes.LDI, constant := Reg(), immediate=src)
-                    constant.rematerialise, src = self.ops[-1], constant
+                    src = self.constant(opcodes.LDI, src)
             operands.append(src)
         self.emit(opcode, dst, *operands, cond=cond, sets_flags=sets_flags)
+
+    def constant(self, load: Opcode, immediate: int) -> Reg:
+        self.emit(load, result := Reg(), immediate=immediate)
+        result.rematerialise = self.ops[-1]
+        return result
 
     def mov(self, dst: Reg | Port | None, src: Source, cond: int = Cond.ALWAYS) -> None:
         self.set(dst, "mov", src, cond=cond)

@@ -20,10 +20,13 @@ from vc4rt.compiler.backend.codegen.machine import (
     LAST_BATCH,
     LINK,
     R5,
+    READ_SETUP,
     RESUME,
     STREAM,
     UNIFORM,
     UNIFORMS_ADDRESS,
+    VPM,
+    WRITE_SETUP,
     Label,
     Op,
     Reg,
@@ -43,15 +46,17 @@ class Expanded:
     frame_bytes: int
 
 
-def expand(allocation: Allocation, private_bytes: int) -> Expanded:
-    return _Expander(allocation, private_bytes).result
+def expand(allocation: Allocation, private_bytes: int, vpm_slots: int = 0) -> Expanded:
+    """The first ``vpm_slots`` spill slots are rows of the VPM, and the rest are in the frame."""
+    return _Expander(allocation, private_bytes, vpm_slots).result
 
 
 class _Expander:
-    def __init__(self, allocation: Allocation, private_bytes: int) -> None:
+    def __init__(self, allocation: Allocation, private_bytes: int, vpm_slots: int) -> None:
         ops = allocation.ops
         self._e = e = Emitter()
         e.origin = ops[0].origin
+        self._vpm_slots = vpm_slots
         self._hand_over = Label()
         self._batch_slots = written_by_batches(ops)
         # A frame holds private variables, then spill slots, then registers saved at a barrier.
@@ -83,7 +88,13 @@ class _Expander:
                 e.mov(dst, UNIFORM)
             case opcodes.STAGE, _, values:
                 vpm.lock(e)
-                vpm.stage(e, values, vpm.COLUMNS)
+                vpm.stage(e, values, op.immediate)
+            case opcodes.SPILL, Reg() as slot, [value] if slot.slot < self._vpm_slots:
+                vpm.own_row(e, WRITE_SETUP, slot.slot)
+                e.mov(VPM, value)
+            case opcodes.RELOAD, dst, [Reg() as slot] if slot.slot < self._vpm_slots:
+                vpm.own_row(e, READ_SETUP, slot.slot)
+                e.mov(dst, VPM)
             case opcodes.SPILL, Reg() as slot, [Reg() as value]:
                 vpm.save(e, [value], *self._slot_address(slot))
             case opcodes.RELOAD, Reg() as value, [Reg() as slot]:

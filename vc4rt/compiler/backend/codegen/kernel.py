@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from vc4rt.compiler.backend.codegen import opcodes
+from vc4rt.compiler.backend.codegen import opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import allocate, frequency
 from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.expand import expand
@@ -22,6 +22,7 @@ from vc4rt.compiler.backend.codegen.machine import (
     Op,
     Reg,
 )
+from vc4rt.compiler.backend.codegen.opcodes import Opcode
 from vc4rt.compiler.backend.codegen.regions import regions_of
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.compiler.backend.inspector import Inspector
@@ -43,7 +44,7 @@ def generate(selected: Selector, private_bytes: int, inspect: Inspector) -> Code
     available = [number for number, reg in enumerate(PHYSICAL) if reg not in reserved]
     allocation = allocate(ops, available, selected.always_saves)
     inspect.ops("registers", allocation.ops, allocated=True)
-    expanded = expand(allocation, private_bytes)
+    expanded = expand(allocation, private_bytes, vpm.OWN_ROWS if selected.vpm_is_free else 0)
     inspect.ops("allocate", expanded.ops, allocated=True, expanded=True)
     regions = regions_of(expanded.ops, reserved)
     routines = [regions_of(routine.ops, set()) for routine in selected.calls.shared.values()]
@@ -90,23 +91,20 @@ def _finish(e: Emitter, index: Reg, count: Reg) -> None:
 
 def _share_constants(ops: list[Op]) -> list[Op]:
     """Load the most used constants once, at the start: a load takes a whole instruction."""
-    loads = [
-        op
+    loads = {
+        op.dst: (op.opcode, op.immediate)
         for op in ops
-        if op.opcode is opcodes.LDI and isinstance(op.dst, Reg) and op.dst.rematerialise
-    ]
-    uses: Counter[int] = Counter()
-    for op in loads:
-        uses[op.immediate] += frequency(op) if op.depth > 0 else 0
-    first = {
-        bits: Op(opcodes.LDI, Reg(), immediate=bits, origin=_OVERHEAD)
-        for bits, n in uses.most_common(_SHARED_CONSTANTS)
-        if n
+        if op.opcode.whole_instruction and isinstance(op.dst, Reg) and op.dst.rematerialise
     }
-    for op in first.values():
-        assert isinstance(op.dst, Reg)
-        op.dst.rematerialise = op
-    shared = {op.dst: first[op.immediate].dst for op in loads if op.immediate in first}
+    uses: Counter[tuple[Opcode, int]] = Counter()
     for op in ops:
-        op.srcs = [shared.get(src) or src if isinstance(src, Reg) else src for src in op.srcs]
-    return [*first.values(), *(op for op in ops if op.dst not in shared)]
+        if op.dst in loads and op.depth > 0:
+            uses[loads[op.dst]] += frequency(op)
+    first = {key: Reg() for key, _ in uses.most_common(_SHARED_CONSTANTS)}
+    for (opcode, bits), reg in first.items():
+        reg.rematerialise = Op(opcode, reg, immediate=bits, origin=_OVERHEAD)
+    shared = {reg: first[key] for reg, key in loads.items() if key in first}
+    for op in ops:
+        op.srcs = [shared.get(src, src) if isinstance(src, Reg) else src for src in op.srcs]
+    definitions = [reg.rematerialise for reg in first.values() if reg.rematerialise]
+    return definitions + [op for op in ops if op.dst not in shared]

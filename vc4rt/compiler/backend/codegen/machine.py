@@ -44,6 +44,7 @@ class Port:
 R4 = Port("r4", Mux.R4)
 R5 = Port("r5", Write.R5, B)  # a write copies lane 0 to all lanes
 LANE = Port("lane", Read.NUMBER, A)
+QPU_NUMBER = Port("qpu_number", Read.NUMBER, B)
 UNIFORM = Port("uniform", Read.UNIFORM, queue="uniforms")
 UNIFORMS_ADDRESS = Port("uniforms_address", Write.UNIFORMS_ADDRESS, queue="uniforms")
 MUTEX = Port("mutex", Write.MUTEX, queue="vpm")
@@ -92,6 +93,7 @@ class Op:
     clobbers: frozenset[int] = frozenset()  # the physical registers that a call overwrites
     saved: tuple[Reg, ...] = ()  # what a barrier keeps in the frame while other batches run
     claim: Claim = NO_CLAIM  # for any memory that it touches
+    after_stores: bool = False  # of a TMU request: it reads what an earlier DMA stored
     origin: Origin = UNKNOWN
     depth: int = 0  # of the loops around it
 

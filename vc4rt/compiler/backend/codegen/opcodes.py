@@ -52,6 +52,7 @@ ALU = {
 SHIFTS = frozenset(ALU[name] for name in ("shl", "shr", "asr", "ror"))
 
 LDI = Opcode("ldi", field="immediate", whole_instruction=True)
+LDI_LANES = Opcode("ldi_lanes", field="immediate", whole_instruction=True)  # two bits for each
 SEMAPHORE = Opcode("semaphore", field="immediate", whole_instruction=True)
 POP = Opcode("pop", field="tmu")  # the oldest result of a TMU, into r4
 UNDEF = Opcode("undef")  # starts a value's life, and makes no code
@@ -65,7 +66,8 @@ END = Opcode("end", ends_block=True, falls_through=False)
 _BY_DMA = Clobber.R5 | Clobber.MUTEX
 UNIFORM = Opcode("uniform", field="uniform", pseudo=True)  # the stream's next word
 REREAD = Opcode("reread", field="uniform", pseudo=True, clobbers=Clobber.R5)
-STAGE = Opcode("stage", None, pseudo=True, clobbers=Clobber.MUTEX)  # locks, and fills columns
+# Takes the mutex, and writes its operands to the VPM as the set-up word in its immediate says.
+STAGE = Opcode("stage", None, "immediate", pseudo=True, clobbers=Clobber.MUTEX)
 SPILL = Opcode("spill", 1, pseudo=True, clobbers=_BY_DMA)
 RELOAD = Opcode("reload", 1, pseudo=True, clobbers=_BY_DMA)
 BARRIER = Opcode("barrier", pseudo=True, clobbers=_BY_DMA | Clobber.FLAGS)

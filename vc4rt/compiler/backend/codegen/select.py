@@ -20,6 +20,7 @@ from vc4rt.compiler.backend.codegen.machine import (
     FRAME,
     LANE,
     R4,
+    R5,
     SFUS,
     TMUS,
     Port,
@@ -29,11 +30,11 @@ from vc4rt.compiler.backend.codegen.machine import (
     no_lane,
     opposite,
 )
-from vc4rt.compiler.backend.codegen.routines import atomics, rows, stores
-from vc4rt.compiler.backend.ir import WORD, Batches, Guard, Loop, Node, Transfer, Value
+from vc4rt.compiler.backend.codegen.routines import atomics, blocks, rows, stores
+from vc4rt.compiler.backend.ir import WORD, Batches, Block, Guard, Loop, Node, Transfer, Value
 from vc4rt.qpu.claims import NO_CLAIM
 from vc4rt.qpu.executable import UniformKey
-from vc4rt.qpu.isa import Cond
+from vc4rt.qpu.isa import LANES, Cond
 from vc4rt.qpu.origins import Cause, Origin
 
 _TESTS = {
@@ -51,6 +52,8 @@ class Selector:
         values = [node for node in nodes if isinstance(node, Value)]
         self.batched = any(isinstance(node, Batches) for node in nodes)
         self.always_saves = any(isinstance(node, Batches) and node.several for node in nodes)
+        in_vpm = any(isinstance(value.attr, Transfer) and value.attr.local for value in values)
+        self.vpm_is_free = not (in_vpm or self.batched)
         self.e = Emitter()
         self.e.origin = Origin(cause=Cause.WORK_ITEM_LOOP)
         self._uses = _count_uses(nodes)
@@ -58,6 +61,7 @@ class Selector:
         self.uniforms: dict[UniformKey, Reg] = {}
         self.result = Reg()  # of a subroutine
         self._regs: dict[Value, Source] = {}
+        self._blocks: dict[Value, list[Reg]] = {}
         self._folded: set[Value] = set()
         self._flags: tuple[Value, int] | None = None  # what they hold, under which condition
         self._flags_used_at = 0
@@ -72,7 +76,7 @@ class Selector:
                 arm = self._arms(node)[1]
                 if (
                     arm in here
-                    and arm.op in ir.ALU
+                    and (arm.op in ir.ALU or arm.op == "rotate")
                     and self._uses[arm] == 1
                     and not is_comparison(arm)
                 ):
@@ -95,6 +99,8 @@ class Selector:
         match value.op:
             case "const":
                 return value.number
+            case "pattern":
+                return self.e.constant(opcodes.LDI_LANES, _pattern(value))
             case "undef":
                 return 0
             case "uniform":
@@ -124,12 +130,22 @@ class Selector:
         elif value.op in ir.ALU:
             e.set(result, value.op, *map(self._source, value.args))
             self._made_at[value] = len(e.ops) - 1
+        elif value.op == "rotate":
+            e.rotate(self._register(value.args[0]), value.args[1].number, result)
+        elif value.op == "broadcast":
+            self._broadcast(*value.args)
+            e.mov(result, R5)
+        elif value.op == "vector":
+            result = self._blocks[value.args[0]][value.args[1].number]
+        elif isinstance(value.attr, Block):
+            self._block(value, value.attr)
         elif value.op in ir.SFU:
             e.mov(SFUS[value.op], self._source(value.args[0]))
             e.mov(result, R4)
         elif value.op == "gather":
             self._gathers += 1
             self._request(TMUS[self._gathers % 2], value.args[0])
+            e.ops[-1].after_stores = value.attr == ir.AFTER_STORES
             e.emit(opcodes.POP, R4, tmu=TMUS[self._gathers % 2])
             e.mov(result, R4)
         elif value.op == "return":
@@ -147,6 +163,32 @@ class Selector:
                 e.emit(opcodes.BARRIER)
             self._forget_flags()
         self._regs[value] = result
+
+    def _register(self, value: Value) -> Reg:
+        source = self._source(value)
+        return source if isinstance(source, Reg) else self.e("mov", source)
+
+    def _broadcast(self, vector: Value, lane: Value) -> None:
+        e = self.e
+        if lane.op == "const" and lane.number % LANES == 0:
+            e.mov(R5, self._source(vector))
+        elif lane.op == "const":
+            e.rotate(self._register(vector), -lane.number % LANES, R5)
+        else:
+            e.mov(held := Reg(pinned=True), self._source(vector))  # a reload would spoil r5
+            e.set(R5, "sub", 0, self._source(lane))
+            e.rotate(held, R5, R5)
+
+    def _block(self, value: Value, block: Block) -> None:
+        address, vectors = self._source(value.args[0]), [*map(self._register, value.args[1:])]
+        if value.op == "store_block":
+            with self.e.because(Cause.SCATTER if block.scatters else Cause.NONE):
+                blocks.store(self.e, block, address, vectors)
+        elif value.op == "load_block":
+            self._blocks[value] = blocks.load(self.e, block, address)
+        else:
+            self._blocks[value] = blocks.atomic(self.e, block, address, vectors)
+        self._forget_flags()
 
     def _request(self, tmu: Port, address: Value) -> None:
         made = self._made_at.get(address, -1)
@@ -207,6 +249,8 @@ class Selector:
         made = self._made_at.get(value, -1)
         if made >= self._flags_used_at and value.op in _SETS_FLAGS_FREELY:
             self.e.ops[made].sets_flags = True
+        elif value.op == "pattern":
+            self.e.emit(opcodes.LDI_LANES, immediate=_pattern(value), sets_flags=True)
         else:
             self.e.test("mov", self._source(value))
         return cond
@@ -219,7 +263,11 @@ class Selector:
                 return 0
             if value.op in ("phi", "select"):
                 return 3
-            return 2 * (value.op not in ir.ALU) if self._uses[value] == 1 else 1
+            return (
+                2 * (value.op not in ir.ALU and value.op != "rotate")
+                if self._uses[value] == 1
+                else 1
+            )
 
         def made_from(value: Value, other: Value) -> bool:
             return other.op not in ir.LEAVES and other in value.args
@@ -233,7 +281,9 @@ class Selector:
         base, arm = self._arms(select)
         cond = self._condition(select.args[0]) ^ (arm is not select.args[1])
         self._copy(result, base)
-        if arm in self._folded:
+        if arm in self._folded and arm.op == "rotate":
+            self.e.rotate(self._register(arm.args[0]), arm.args[1].number, result, cond)
+        elif arm in self._folded:
             args = (result if arg is base else self._source(arg) for arg in arm.args)
             self.e.set(result, arm.op, *args, cond=cond)
         else:
@@ -276,7 +326,7 @@ class Selector:
         for result, phi in zip(results, guard.phis, strict=True):
             if phi.before in outer:
                 self._regs[phi.before] = result
-        with self.e.skipping(no_lane(cond)):
+        with self.e.cold_block(any_lane(cond)) if guard.cold else self.e.skipping(no_lane(cond)):
             self._body(guard.body)
             self._regs |= outer
             for result, phi in zip(results, guard.phis, strict=True):
@@ -304,6 +354,11 @@ def _subroutine(e: Emitter, *arguments: Reg, callee: ir.Subroutine) -> Reg:
         op.origin = op.origin.called_from(e.origin)
     e.ops += selected.e.ops
     return selected.result
+
+
+def _pattern(value: Value) -> int:
+    assert isinstance(value.attr, int)
+    return value.attr
 
 
 def _count_uses(nodes: list[Node]) -> Counter[Value]:

@@ -14,14 +14,16 @@ from vc4rt.compiler.backend.codegen.machine import (
     DMA_LOAD,
     DMA_STORE,
     MUTEX,
+    QPU_NUMBER,
     R5,
     READ_SETUP,
     VPM,
     WRITE_SETUP,
+    Port,
     Reg,
     Source,
 )
-from vc4rt.qpu.isa import LANES
+from vc4rt.qpu.isa import LANES, QPUS, VPM_ROWS
 from vc4rt.qpu.launch import ROW_BYTES, STAGING_ROWS
 
 
@@ -57,20 +59,23 @@ LOAD_MEMORY_PITCH = Field(24, 4)  # MPITCH: rows are 8 << this bytes apart
 LOAD_ITEMS = Field(20, 4)  # ROWLEN
 LOAD_ROWS = Field(16, 4)  # NROWS
 LOAD_VPM_PITCH = Field(12, 4)  # VPITCH
+LOAD_ROW = Field(4, 6)  # ADDRXY: where it starts in the VPM
+DMA_LOAD_PITCH = Field(28, 4)(9)  # plus the bytes from row to row, for an MPITCH of 0
 
 _SIZES = {1: 0, 2: 1, 4: 2}  # by the bytes of an item
 _WIDTHS = {1: 4, 2: 2, 4: 0}
 _PITCH_OF_A_ROW = 3
 
+OWN_ROWS = (VPM_ROWS - STAGING_ROWS) // QPUS  # for each QPU, unless local memory is there
 DMA_STORE_GAP = KIND(_DMA_GAP)  # plus the bytes between one memory row and the next
 # Sets up vectors of words that run down one column after another.
 COLUMNS = ACCESS_STRIDE(1) | ACCESS_SIZE(_SIZES[4])
 
 
-def access(item_bytes: int = 4, rows: int = 0) -> int:
+def access(item_bytes: int = 4, rows: int = 0, stride: int = 1) -> int:
     """Set up packed, horizontal vectors, one row after another."""
     size = ACCESS_SIZE(_SIZES[item_bytes])
-    return ACCESS_COUNT(rows) | ACCESS_STRIDE(1) | ACCESS_HORIZONTAL(1) | size
+    return ACCESS_COUNT(rows) | ACCESS_STRIDE(stride) | ACCESS_HORIZONTAL(1) | size
 
 
 def dma_store(rows: int, items: int, item_bytes: int = 4) -> int:
@@ -111,6 +116,12 @@ def transfer_in(e: Emitter, targets: Sequence[Reg], words: int, *address: Source
     e.mov(READ_SETUP, access(rows=len(targets)))
     for target in targets:
         e.mov(target, VPM)
+
+
+def own_row(e: Emitter, setup: Port, row: int) -> None:
+    """Set up a read or a write of a row that is this QPU's alone, and so needs no mutex."""
+    e.mov(R5, access(rows=setup is READ_SETUP) | STAGING_ROWS + row * QPUS)
+    e.set(setup, "add", QPU_NUMBER, R5)
 
 
 def save(e: Emitter, regs: Sequence[Reg], frame: Reg, offset: int) -> None:

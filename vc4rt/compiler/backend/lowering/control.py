@@ -57,11 +57,11 @@ class ControlFlow:
             if self._is_kept_for(name, user):
                 self._kept.add(name)
                 for loop in flow.loops_left(flow.defined_in[name], user):
-                    self._kept_by[loop] += _variables("kept", name, type_)
+                    self._kept_by[loop] += variables_of("kept", name, type_)
 
     def lookup(self, name: str, type_: Type) -> Limbs:
         if name in self._kept and self._is_kept_for(name, self.block):
-            return [self._lanes.get(variable) for variable in _variables("kept", name, type_)]
+            return [self._lanes.get(variable) for variable in variables_of("kept", name, type_)]
         if name not in self._values:
             raise UnsupportedError(f"the use of {name[1:]}, an undefined or writable global,")
         return self._values[name]
@@ -133,7 +133,7 @@ class ControlFlow:
 
     def _take_phis(self, block: Block) -> None:
         for phi in block.phis:
-            variables = _variables("phi", phi.name, phi.type)
+            variables = variables_of("phi", phi.name, phi.type)
             self._values[phi.name] = [self._lanes.take(variable) for variable in variables]
 
     def _run_block(self, block: Block, mask: Value) -> None:
@@ -148,7 +148,7 @@ class ControlFlow:
                 except UnsupportedError as error:
                     raise UnsupportedError(str(error), made.location) from None
             if made.name in self._kept:
-                variables = _variables("kept", made.name, made.type)
+                variables = variables_of("kept", made.name, made.type)
                 for variable, limb in zip(variables, self._values[made.name], strict=True):
                     lanes.assign(variable, limb)
         loop = self._flow.loop_of[block.name]
@@ -191,7 +191,7 @@ class ControlFlow:
         for phi in self._flow.blocks[target].phis:
             incoming = phi.operands[phi.blocks.index(self.block)]
             limbs = self._instructions.value(incoming)
-            for variable, limb in zip(_variables("phi", phi.name, phi.type), limbs, strict=True):
+            for variable, limb in zip(variables_of("phi", phi.name, phi.type), limbs, strict=True):
                 self._lanes.assign(variable, limb)
 
     def _run_loop(self, loop: Loop, mask: Value, header_masks: list[Value]) -> None:
@@ -201,7 +201,7 @@ class ControlFlow:
         for name in loop.headers if latch else loop.headers + exits:
             changed += [] if latch else [waiting(name)]
             for phi in self._flow.blocks[name].phis:
-                changed += _variables("phi", phi.name, phi.type)
+                changed += variables_of("phi", phi.name, phi.type)
         if not latch:
             lanes.variables.update(zip(map(waiting, loop.headers), header_masks, strict=True))
 
@@ -232,9 +232,9 @@ class ControlFlow:
 
     def _forget_phis(self, header: str) -> None:
         for phi in self._flow.blocks[header].phis:
-            for variable in _variables("phi", phi.name, phi.type):
+            for variable in variables_of("phi", phi.name, phi.type):
                 self._lanes.take(variable)
 
 
-def _variables(kind: Literal["phi", "kept"], name: str, type_: Type) -> list[Variable]:
+def variables_of(kind: Literal["phi", "kept"], name: str, type_: Type) -> list[Variable]:
     return [Variable(kind, name, index, bits) for index, (_, bits) in enumerate(type_.limbs)]

@@ -13,7 +13,7 @@ from vc4rt.compiler.backend.lowering import arithmetic, integers
 from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.memory import Memory, Place, pack, unpack
-from vc4rt.compiler.backend.lowering.work_items import WorkItems
+from vc4rt.compiler.backend.lowering.work_items import WorkItemFunctions
 from vc4rt.compiler.llvm.module import Instruction, Operand, UnsupportedError
 from vc4rt.compiler.llvm.types import Type
 from vc4rt.qpu.executable import Uniform
@@ -32,7 +32,7 @@ _ATOMICS = ("add", "sub", "xchg", "cmpxchg", "min", "max", "umin", "umax", "and"
 class Instructions:
     lanes: Lanes
     memory: Memory
-    work_items: WorkItems
+    work_items: WorkItemFunctions
     lookup: Callable[[str, Type], Limbs]
     # The place that an instruction reaches through a pointer, given its value and alignment.
     locate: Callable[[Instruction, Operand, Value, int], Place]

@@ -156,6 +156,8 @@ def product(b: Builder, p: Source, q: Source) -> Value:
     p, q = b.const(p), b.const(q)
     if p.op == "const":
         p, q = q, p
+    if "mul" in b.native:
+        return b("mul", p, q)
     if (n := q.constant) is not None:
         if n.bit_count() == 1:
             return b("shl", p, n.bit_length() - 1)
@@ -219,6 +221,8 @@ def divide(b: Builder, x: Limbs, y: Limbs, bits: int, signed: bool) -> tuple[Lim
     if len(x) > 1 and not x[-1].nonzero_bits and not y[-1].nonzero_bits:
         quotient, rest = divide(b, x[:-1], y[:-1], 32 * len(x) - 32, False)
         return [*quotient, b.false], [*rest, b.false]
+    if "udiv" in b.native and len(x) == 1:
+        return resize(b, [b("udiv", x[0], y[0])], bits), resize(b, [b("urem", x[0], y[0])], bits)
     if (n := y[0].constant) and n.bit_count() == 1 and not any(limb.nonzero_bits for limb in y[1:]):
         rest = resize(b, [b("and", x[0], n - 1)], bits)
         return shift(b, "shr", x, b.const(n.bit_length() - 1), bits), rest

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of, is_volatile
 from vc4rt.compiler.backend.analysis.alignment import Alignment
@@ -20,9 +21,9 @@ from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable
 from vc4rt.compiler.backend.lowering.memory import Memory, Place, unpack
 from vc4rt.compiler.backend.lowering.private import PrivateMemory
-from vc4rt.compiler.backend.lowering.work_items import WorkItems
+from vc4rt.compiler.backend.lowering.work_items import WorkItemFunctions, WorkItems
 from vc4rt.compiler.llvm.flow import Flow, Loop
-from vc4rt.compiler.llvm.module import Instruction, Kernel, Module, Operand
+from vc4rt.compiler.llvm.module import Argument, Instruction, Kernel, Module, Operand
 from vc4rt.qpu.claims import ANYWHERE, OWN_MEMORY, OWN_MEMORY_BIT
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.origins import Origin
@@ -49,8 +50,8 @@ class KernelLowering:
         group: tuple[int, int, int] | None,
     ) -> None:
         self._group = group  # the local size, if it is known
-        self._kernel = kernel
-        self._constants = constants
+        self.kernel = kernel
+        self.constants = constants
         self.flow = Flow(kernel)
         self.accesses = Accesses(kernel, self.flow)
         self.ordering = Ordering(kernel, self.flow, self.accesses)
@@ -65,19 +66,45 @@ class KernelLowering:
         self.uses_atomics = self.uses_printf or any(a.reads and a.writes for a in self.accesses.all)
         self._alignment = Alignment(kernel)
         self.placement = Placement(module, kernel, self.accesses, self._alignment)
-        self._uniformity = Uniformity(self.flow, self.cooperative)
+        self._uniformity = Uniformity(self.flow, self._id_varies)
+
+    def _id_varies(self, function: str, d: int) -> bool:
+        return function != "get_group_id" if self.cooperative else d == 0
 
     def lower(self, stale_loads: frozenset[Instruction]) -> Lowered:
         b = Builder()
         lanes = Lanes(b)
         private = PrivateMemory(lanes, self.placement.private, self.accesses)
         work_items = WorkItems(b, self.cooperative, self._group)
+        with work_items.each():
+            values = {
+                name: [b("add", b.uniform(Uniform.LOCAL, segment, _ALIGNED), offset)]
+                for segment, offsets in enumerate(self.placement.local.offsets)
+                for name, offset in offsets.items()
+            }
+            values |= self.bind_names(b, private, partial(_argument_word, b))
+            # A spare lane would get another result from an atomic than the lane that it repeats,
+            # and would break up a run of addresses in local memory.
+            masked = self.uses_atomics or self.cooperative
+            lanes.mask, real = (work_items.real, b.true) if masked else (b.true, work_items.real)
+            # Where no barrier counts the batches' turns, a waiting batch can give way to the next.
+            yielding = frozenset() if self.uses_barriers else self.waiting_loops
+            changes = partial(self.private_changes, private)
+            control = ControlFlow(lanes, self.flow, self._uniformity, values, changes, yielding)
+            self.lower_body(lanes, control, Memory(lanes, real, private), work_items, stale_loads)
+        return Lowered(b.body, self.placement.private.frame_bytes)
 
-        def private_changes(loop: Loop) -> Iterable[Variable]:
-            return private.changed_by(
-                a for name in loop.blocks for a in self.accesses.by_block[name]
-            )
+    def private_changes(self, private: PrivateMemory, loop: Loop) -> Iterable[Variable]:
+        return private.changed_by(a for name in loop.blocks for a in self.accesses.by_block[name])
 
+    def lower_body(
+        self,
+        lanes: Lanes,
+        control: ControlFlow,
+        memory: Memory,
+        work_items: WorkItemFunctions,
+        stale_loads: frozenset[Instruction],
+    ) -> None:
         def locate(made: Instruction, pointer: Operand, address: Value, alignment: int) -> Place:
             space = pointer.type.space
             volatile = is_volatile(made) and space == AddressSpace.GLOBAL
@@ -90,27 +117,13 @@ class KernelLowering:
             reach = self._reach(roots)
             return Place(address, space, alignment, roots, uniform, stale, reach, in_vpm)
 
-        with work_items.each():
-            values = self._bind_names(b, private)
-            # A spare lane would get another result from an atomic than the lane that it repeats,
-            # and would break up a run of addresses in local memory.
-            masked = self.uses_atomics or self.cooperative
-            lanes.mask, real = (work_items.real, b.true) if masked else (b.true, work_items.real)
-            # Where no barrier counts the batches' turns, a waiting batch can give way to the next.
-            yielding = frozenset() if self.uses_barriers else self.waiting_loops
-            control = ControlFlow(
-                lanes, self.flow, self._uniformity, values, private_changes, yielding
-            )
-            joined = self.ordering.joined_stores(stale_loads)
-            memory = Memory(lanes, real, private)
-            b.origin = Origin(
-                next((i.location for i in self._kernel.instructions() if i.line), None)
-            )
-            control.lower(Instructions(lanes, memory, work_items, control.lookup, locate, joined))
-        return Lowered(b.body, self.placement.private.frame_bytes)
+        joined = self.ordering.joined_stores(stale_loads)
+        first = next((made.location for made in self.kernel.instructions() if made.line), None)
+        lanes.b.origin = Origin(first)
+        control.lower(Instructions(lanes, memory, work_items, control.lookup, locate, joined))
 
     def _reach(self, roots: frozenset[str]) -> int:
-        buffers = [a.name for a in self._kernel.arguments if a.type.space in _BUFFER_SPACES]
+        buffers = [a.name for a in self.kernel.arguments if a.type.space in _BUFFER_SPACES]
         if not roots or "?" in roots:
             return ANYWHERE
         bits = {name: 1 << index for index, name in enumerate(buffers[:OWN_MEMORY_BIT])}
@@ -126,27 +139,22 @@ class KernelLowering:
             self._uniformity.is_uniform(o, block) for o in made.operands
         )
 
-    def _bind_names(self, b: Builder, private: PrivateMemory) -> dict[str, Limbs]:
-        values = {
-            name: [b("add", b.uniform(*base, _ALIGNED), offset)]
-            for base, offsets in (
-                ((Uniform.DATA, 0), self._constants.offsets),
-                ((Uniform.LOCAL, 0), self.placement.local.offsets[0]),
-                ((Uniform.LOCAL, 1), self.placement.local.offsets[1]),
-            )
-            for name, offset in offsets.items()
-        }
-        for made in self._kernel.instructions():
+    def bind_names(
+        self, b: Builder, private: PrivateMemory, word: Callable[[Argument, int, int], Value]
+    ) -> dict[str, Limbs]:
+        """Give a value to each name but those of local variables.
+
+        ``word`` gives an argument's word, by its index there and among all the arguments' words.
+        """
+        data = b.uniform(Uniform.DATA, nonzero_bits=_ALIGNED)
+        values = {name: [b("add", data, offset)] for name, offset in self.constants.offsets.items()}
+        for made in self.kernel.instructions():
             if made.opcode == "alloca":
                 values[made.name] = [private.address(made.name)]
         first = 0
-        for argument in self._kernel.arguments:
+        for argument in self.kernel.arguments:
             count = -(-(argument.by_value or argument.type).size // 4)
-            is_buffer = argument.type.kind == "pointer" and not argument.by_value
-            nonzero_bits = _ALIGNED if is_buffer else WORD
-            words = [
-                b.uniform(Uniform.ARGUMENT, first + index, nonzero_bits) for index in range(count)
-            ]
+            words = [word(argument, index, first + index) for index in range(count)]
             first += count
             if argument.by_value:
                 private.initialise(argument.name, words)
@@ -154,3 +162,8 @@ class KernelLowering:
             else:
                 values[argument.name] = unpack(b, argument.type, words)
         return values
+
+
+def _argument_word(b: Builder, argument: Argument, _: int, index: int) -> Value:
+    is_buffer = argument.type.kind == "pointer" and not argument.by_value
+    return b.uniform(Uniform.ARGUMENT, index, _ALIGNED if is_buffer else WORD)

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from vc4rt.compiler.backend.analysis.placement import UNROLLED_COPY_BYTES
 from vc4rt.compiler.backend.builder import Builder, split_offset
-from vc4rt.compiler.backend.ir import IDLE, SIGN, WORD, Guard, Loop, Transfer, Value
+from vc4rt.compiler.backend.ir import IDLE, NEUTRAL, WORD, Attribute, Guard, Loop, Transfer, Value
 from vc4rt.compiler.backend.lowering.lanes import Lanes
 from vc4rt.compiler.backend.lowering.private import PrivateMemory
 from vc4rt.compiler.llvm.types import Type
@@ -17,9 +17,6 @@ from vc4rt.qpu.claims import ANYWHERE, OWN_MEMORY, Claim
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.launch import IDLE_LOAD_BYTES, ROW_BYTES
 from vc4rt.signature import AddressSpace
-
-_NEUTRAL = dict.fromkeys(("add", "sub", "or", "xor", "umax"), 0)
-_NEUTRAL |= {"and": WORD, "umin": WORD, "min": SIGN - 1, "max": SIGN}
 
 
 @dataclass(frozen=True)
@@ -67,6 +64,19 @@ def _shifted(b: Builder, words: list[Value], bits: Value) -> list[Value]:
         b("or", b("shr", low, bits), b("shl", b("shl", high, 1), b("not", bits)))
         for low, high in pairwise(words)
     ]
+
+
+def masked_gather(
+    b: Builder, address: Value, mask: Value, claim: Claim, attr: Attribute = None
+) -> Value:
+    """Give the idle lanes a harmless address. Loads from near one address share its select."""
+    reach, (base, near) = IDLE_LOAD_BYTES // 2, split_offset(address)
+    if not -reach <= near < reach:
+        base, near = address, 0
+    harmless = b("add", b.uniform(Uniform.STREAM), reach)
+    idle = 0 if mask is b.true else OWN_MEMORY
+    claim = Claim(claim.reach | idle, 1 if near % claim.whole_bytes else claim.whole_bytes)
+    return b.gather(b("add", b.select(mask, base, harmless), near), claim, attr)
 
 
 class Memory:
@@ -117,14 +127,7 @@ class Memory:
                 attr=Transfer(place.in_vpm, place.uniform),
                 claim=Claim(place.reach),
             )
-        # Loads from near one address share its select.
-        reach, (base, near) = IDLE_LOAD_BYTES // 2, split_offset(address)
-        if not -reach <= near < reach:
-            base, near = address, 0
-        harmless = b("add", b.uniform(Uniform.STREAM), reach)
-        idle = 0 if mask is b.true else OWN_MEMORY
-        claim = Claim(place.reach | idle, 1 if near % whole_bytes else whole_bytes)
-        return b.gather(b("add", b.select(mask, base, harmless), near), claim)
+        return masked_gather(b, address, mask, Claim(place.reach, whole_bytes))
 
     def store(self, place: Place, words: list[Value], size: int) -> None:
         b, offset = self._b, 0
@@ -158,8 +161,8 @@ class Memory:
     def atomic(self, operation: str, place: Place, *operands: Value) -> Value:
         b, attr = self._b, Transfer(operation=operation)
         effect = partial(b.effect, claim=Claim(place.reach))
-        if place.uniform and operation in _NEUTRAL:  # idle lanes would only split up the run
-            operand = b.select(self._lanes.mask, operands[0], _NEUTRAL[operation])
+        if place.uniform and operation in NEUTRAL:  # idle lanes would only split up the run
+            operand = b.select(self._lanes.mask, operands[0], NEUTRAL[operation])
             return effect("atomic", place.address, operand, attr=attr)
         return effect("atomic", self._unless_idle(place.address), *operands, attr=attr)
 

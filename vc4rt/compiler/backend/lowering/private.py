@@ -17,6 +17,7 @@ from vc4rt.qpu.claims import OWN_MEMORY, Claim
 
 class PrivateMemory:
     def __init__(self, lanes: Lanes, placement: PrivatePlacement, accesses: Accesses) -> None:
+        self.indexed: dict[str, int] = {}  # the words of those in registers with a varying index
         self._lanes = lanes
         self._b = lanes.b
         self._accesses = accesses
@@ -38,7 +39,10 @@ class PrivateMemory:
     def load(self, roots: frozenset[str], address: Value) -> Value:
         if roots.isdisjoint(self._words):
             return self._b.effect(
-                "load", self._in_frame(address), attr=Transfer(), claim=Claim(OWN_MEMORY)
+                "load",
+                *self._in_frame(self._word_offset(address)),
+                attr=Transfer(),
+                claim=Claim(OWN_MEMORY),
             )
         word = self._b.undef
         for variable, chosen in self._candidates(roots, address):
@@ -53,7 +57,11 @@ class PrivateMemory:
             value = b("or", others, b("shl", b("and", value, field), shift))
         if roots.isdisjoint(self._words):
             b.effect(
-                "store", self._in_frame(address), value, attr=Transfer(), claim=Claim(OWN_MEMORY)
+                "store",
+                *self._in_frame(self._word_offset(address)),
+                value,
+                attr=Transfer(),
+                claim=Claim(OWN_MEMORY),
             )
         elif address.op == "const":
             for variable, _ in self._candidates(roots, address):
@@ -69,11 +77,16 @@ class PrivateMemory:
         b, (name,) = self._b, roots
         index = b("shr", b("sub", address, self.address(name)), 2)
         indices = range(self._words[name])
+        if index.constant is None:
+            self.indexed[name] = len(indices)
         for i in indices if index.constant is None else indices[index.number :][:1]:
             yield Variable("word", name, i), b("eq", index, i)
 
-    def _in_frame(self, address: Value) -> Value:
+    def _word_offset(self, address: Value) -> Value:
+        return self._b("and", self._b("sub", address, self._origin), -4)
+
+    def _in_frame(self, offset: Value) -> tuple[Value, ...]:
+        """Return the operands that tell a load or a store where each lane's word is."""
         b = self._b
         own_word = b("add", b.leaf("frame"), b("shl", b.leaf("lane", nonzero_bits=15), 2))
-        row = b("shl", b("and", b("sub", address, self._origin), -4), 4)
-        return b.select(self._lanes.mask, b("add", own_word, row), IDLE)
+        return (b.select(self._lanes.mask, b("add", own_word, b("shl", offset, 4)), IDLE),)

@@ -45,7 +45,7 @@ def _lowered(function: Function) -> tuple[Subroutine, list[str]]:
     b.origin = Origin(cause=Cause.EMULATED)
     values = {name: [b.uniform(Uniform.ARGUMENT, index)] for index, name in enumerate(names)}
     lanes, accesses = Lanes(b), Accesses(function, flow)
-    uniformity = Uniformity(flow, cooperative=False, varying=names)
+    uniformity = Uniformity(flow, lambda *_: False, names)
     control = ControlFlow(lanes, flow, uniformity, values, lambda _: ())
     memory = Memory(
         lanes, b.true, PrivateMemory(lanes, PrivatePlacement(function, accesses), accesses)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -14,7 +15,24 @@ from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.origins import Cause, Origin
 
 
-class WorkItems:
+class WorkItemFunctions(ABC):
+    _b: Builder
+
+    def query(self, function: str, dimension: Value) -> Value:
+        b = self._b
+        if function == "get_work_dim":
+            return b.uniform(Uniform.WORK_DIM, nonzero_bits=3)
+        result = b.const(int(function.endswith(("size", "groups"))))
+        for d in range(3):
+            if dimension.constant in (None, d):
+                result = b.select(b("eq", dimension, d), self._along(function, d), result)
+        return result
+
+    @abstractmethod
+    def _along(self, function: str, d: int) -> Value: ...
+
+
+class WorkItems(WorkItemFunctions):
     """The work-items in the lanes.
 
     Where there are fewer than 16, `real` masks the spare lanes. Unless the kernel is cooperative,
@@ -70,16 +88,6 @@ class WorkItems:
         b = self._b
         self._index = b("add", b("shl", batch, 4), b.leaf("lane", nonzero_bits=LANES - 1))
         self.real = b("ltu", self._index, count) if count.nonzero_bits % LANES else b.true
-
-    def query(self, function: str, dimension: Value) -> Value:
-        b = self._b
-        if function == "get_work_dim":
-            return b.uniform(Uniform.WORK_DIM, nonzero_bits=3)
-        result = b.const(int(function.endswith(("size", "groups"))))
-        for d in range(3):
-            if dimension.constant in (None, d):
-                result = b.select(b("eq", dimension, d), self._along(function, d), result)
-        return result
 
     def _along(self, function: str, d: int) -> Value:
         b = self._b

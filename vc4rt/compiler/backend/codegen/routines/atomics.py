@@ -25,7 +25,7 @@ def atomic(e: Emitter, address: Reg, *operands: Reg, operation: str, wanted: boo
         start, *totals = (e.rotate(reg, R5) for reg in (address, *operands))
         vpm.lock(e)
         vpm.transfer_in(e, [word := e.reg()], 1, start)
-        vpm.stage(e, [_updated(e, operation, word, totals)], vpm.access())
+        vpm.stage(e, [updated(e, operation, word, totals)], vpm.access())
         vpm.transfer_out(e, vpm.dma_store(1, 1), start)
         vpm.unlock(e)
         if wanted:
@@ -33,7 +33,7 @@ def atomic(e: Emitter, address: Reg, *operands: Reg, operation: str, wanted: boo
             e.test("sub", LANE, first)
             e.mov(old, R5, Cond.CC)
     if wanted and combines:
-        after_others = _updated(e, operation, old, [e.rotate(operands[0], 1)])
+        after_others = updated(e, operation, old, [e.rotate(operands[0], 1)])
         e.test("mov", runs.leads)
         e.mov(old, after_others, Cond.ZS)
     return old if wanted else None
@@ -43,7 +43,7 @@ def _scan(e: Emitter, operation: str, operand: Reg, leads: Reg) -> Reg:
     """Combine each operand with those before it in its run. ``leads`` is 0 past its start."""
     total, operation = e("mov", operand), "add" if operation == "sub" else operation
     for distance in (1, 2, 4, 8):
-        combined = _updated(e, operation, total, [e.rotate(total, distance)])
+        combined = updated(e, operation, total, [e.rotate(total, distance)])
         e.test("mov", leads)
         e.mov(total, combined, Cond.ZS)
         if distance < 8:
@@ -51,7 +51,7 @@ def _scan(e: Emitter, operation: str, operand: Reg, leads: Reg) -> Reg:
     return total
 
 
-def _updated(e: Emitter, operation: str, word: Reg, operands: list[Reg]) -> Reg:
+def updated(e: Emitter, operation: str, word: Reg, operands: list[Reg]) -> Reg:
     if operation == "xchg":
         return operands[0]
     if operation not in ("cmpxchg", "umin", "umax"):

@@ -1,0 +1,158 @@
+"""Lowers a kernel to the tile IR, with all that a launch's shape says made constant."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from vc4rt.compiler.backend.analysis.accesses import accesses_of
+from vc4rt.compiler.backend.analysis.data import Shape
+from vc4rt.compiler.backend.analysis.placement import PrivatePlacement
+from vc4rt.compiler.backend.analysis.uniformity import Uniformity
+from vc4rt.compiler.backend.ir import WORD, Node, Value
+from vc4rt.compiler.backend.lowering.integers import Limbs
+from vc4rt.compiler.backend.lowering.kernel import KernelLowering
+from vc4rt.compiler.backend.tiling.builder import TileBuilder
+from vc4rt.compiler.backend.tiling.control import Chances, TileControl, TileLanes, Unrolling
+from vc4rt.compiler.backend.tiling.ir import ANYTHING, LocalAccess
+from vc4rt.compiler.backend.tiling.memory import (
+    LocalVariable,
+    TileMemory,
+    TilePrivateMemory,
+    local_segment,
+)
+from vc4rt.compiler.backend.tiling.tile import NDRange, Tile, TileItems
+from vc4rt.compiler.llvm.module import Argument, Instruction
+from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.launch import ROW_BYTES, align_up
+from vc4rt.qpu.shape import LaunchShape
+from vc4rt.signature import AddressSpace
+
+_PRIVATE_WORDS = 96  # in registers: once their indices are constant, few are live at once
+_MOST_INDEXED_WORDS = 40  # registers for the private arrays that a varying index chooses from
+_ORIGIN = ROW_BYTES  # of local addresses in registers, so that none is null
+
+
+@dataclass
+class LoweredTile:
+    b: TileBuilder
+    body: list[Node]
+    promoted_bytes: int  # of local memory
+    ram_bytes: int
+    private_bytes: int  # for each lane
+    chances: Chances
+    ram_accesses: dict[Value, LocalAccess]
+
+
+class TileLowering:
+    def __init__(self, kernel: KernelLowering, shape: LaunchShape, ndrange: NDRange) -> None:
+        self._kernel, self._shape, self._ndrange = kernel, shape, ndrange
+        self._stale = kernel.ordering.stale_loads(shape.aliased)
+        arguments = kernel.kernel.arguments
+        self._made = {made.name: made for made in kernel.kernel.instructions()}
+        self._positions = {argument.name: n for n, argument in enumerate(arguments)}
+        self.local_variables = kernel.placement.local.shapes | {
+            argument.name: Shape(size, max(min(size & -size, 2 * ROW_BYTES), argument.alignment))
+            for argument, size in zip(arguments, shape.local_bytes, strict=True)
+            if argument.type.space == AddressSpace.LOCAL
+        }
+        stores = [a for a in kernel.accesses.all if a.writes]
+        self.copies = frozenset(self.local_variables).difference(
+            *(
+                kernel.accesses.roots(a.pointer)
+                for a in stores
+                if not self._only_copies(a.instruction)
+            )
+        )
+        self._changing = {
+            root
+            for access in stores
+            if access.pointer.type.space == AddressSpace.GLOBAL
+            for root in kernel.accesses.roots(access.pointer)
+        } | ({"?"} if shape.aliased else set())
+        self._data = np.frombuffer(kernel.constants.data, "<u4").astype(np.int64)
+        self._data[[offset // 4 for offset in kernel.constants.relocations]] = ANYTHING
+
+    def _only_copies(self, store: Instruction) -> bool:
+        """Whether what it stores owes nothing to local memory. Only speed depends on this."""
+        pending, seen = [store], set[Instruction]()
+        while pending:
+            if (made := pending.pop()) not in seen:
+                seen.add(made)
+                pending += (self._made[name] for name in made.names() if name in self._made)
+        reads = (access for made in seen for access in accesses_of(made) if access.reads)
+        return all(access.pointer.type.space != AddressSpace.LOCAL for access in reads)
+
+    def lower(self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str]) -> LoweredTile:
+        """``in_ram`` names local variables. Private arrays go there if their indices require it."""
+        lowered, indexed = self._lower(tile, unrolling, in_ram)
+        room, too_large = _MOST_INDEXED_WORDS, set()
+        for name, words in sorted(indexed.items(), key=lambda item: item[1]):
+            if (room := room - words * tile.vectors) < 0:
+                too_large.add(name)
+        return self._lower(tile, unrolling, in_ram | too_large)[0] if too_large else lowered
+
+    def _lower(
+        self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str]
+    ) -> tuple[LoweredTile, dict[str, int]]:
+        kernel, b = self._kernel, TileBuilder(tile.width, self._data)
+        lanes, items = TileLanes(b), TileItems(b, tile, self._ndrange)
+        placement = PrivatePlacement(kernel.kernel, kernel.accesses, _PRIVATE_WORDS, in_ram)
+        private = TilePrivateMemory(lanes, placement, kernel.accesses)
+        uniformity = Uniformity(kernel.flow, partial(tile.varies, self._ndrange.local_size))
+        with items.each():
+            values = kernel.bind_names(b, private, partial(self._argument_word, b))
+            local = self._place_locals(b, tile, self._with_aliases(in_ram), values)
+            lanes.mask = items.real
+            changes = partial(kernel.private_changes, private)
+            control = TileControl(lanes, kernel.flow, uniformity, values, changes, unrolling)
+            memory = TileMemory(lanes, private, local, self._changing)
+            kernel.lower_body(lanes, control, memory, items, self._stale)
+        promoted, ram = (
+            max((v.end for v in local.values() if v.in_registers == kind), default=0)
+            for kind in (True, False)
+        )
+        ram = align_up(ram, max(kernel.placement.local.alignment, 2 * ROW_BYTES))
+        size = placement.frame_bytes * tile.vectors
+        return LoweredTile(
+            b, b.body, promoted, ram, size, control.chances, memory.in_ram
+        ), private.indexed
+
+    def _argument_word(self, b: TileBuilder, argument: Argument, part: int, index: int) -> Value:
+        position = self._positions[argument.name]
+        if (value := self._shape.values[position]) is not None:
+            return b.const(value >> 32 * part)
+        alignment = 1 if part or argument.by_value else self._shape.alignments[position]
+        if argument.type.kind == "pointer" and not argument.by_value:
+            alignment = max(alignment, 4)
+        return b.uniform(Uniform.ARGUMENT, index, -alignment & WORD)
+
+    def _with_aliases(self, in_ram: frozenset[str]) -> frozenset[str]:
+        """Variables that one access may choose between have to be in the same place."""
+        accesses = self._kernel.accesses
+        pointers = [a.pointer for a in accesses.all if a.pointer.type.space == AddressSpace.LOCAL]
+        for roots in map(accesses.roots, pointers):
+            roots = frozenset(self.local_variables) if "?" in roots else roots
+            if roots & in_ram and roots - in_ram:
+                return self._with_aliases(in_ram | roots)
+        return in_ram
+
+    def _place_locals(
+        self, b: TileBuilder, tile: Tile, in_ram: frozenset[str], values: dict[str, Limbs]
+    ) -> dict[str, LocalVariable]:
+        local_size = self._ndrange.local_size
+        groups = [-(-size // each) for size, each in zip(tile.size, local_size, strict=True)]
+        places = [p // size for p, size in zip(tile.positions()[0], local_size, strict=True)]
+        group = np.ravel_multi_index(places, groups, order="F")
+        ends, placed = {True: _ORIGIN, False: 0}, {}
+        for name, (size, alignment) in self.local_variables.items():
+            in_registers, size = name not in in_ram, align_up(size, max(alignment, 4))
+            start = align_up(ends[in_registers], max(alignment, ROW_BYTES))
+            ends[in_registers] = start + size * math.prod(groups)
+            placed[name] = LocalVariable(start, ends[in_registers], in_registers)
+            base = b.false if in_registers else local_segment(b)
+            values[name] = [b("add", base, b.table(start + size * group))]
+        return placed

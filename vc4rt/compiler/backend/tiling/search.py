@@ -1,0 +1,129 @@
+"""Searches for the choices whose estimated time is least, by hill climbing.
+
+The search is limited by a count of work and never by the clock, so that its result is repeatable.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from vc4rt.compiler.backend.inspector import Inspector
+from vc4rt.compiler.backend.tiling.control import Unrolling
+from vc4rt.compiler.backend.tiling.ir import UnsuitableError
+from vc4rt.compiler.backend.tiling.lowering import TileLowering
+from vc4rt.compiler.backend.tiling.pipeline import Choices, Version, make_version
+from vc4rt.compiler.backend.tiling.tile import NDRange, Tile
+from vc4rt.qpu.isa import LANES
+from vc4rt.qpu.launch import Sizes
+
+_MOST_WORK = 60_000
+_FAILURE_WORK = 3_000
+_WORTH_CHANGING = 0.97  # of the best time so far
+_BUDGETS = 2_500, 24_000
+_LONG_CODE = 3_000  # instructions
+_MOST_VECTORS = 32
+_MOST_LOCAL_BYTES = 64 << 10  # of all a tile's groups
+_LONGEST_TILE = 1_000_000  # slots: a launch can be paused only between tiles
+_TYPICAL_SIZES = (1 << 18, 1, 1), (512, 512, 1), (64, 64, 64)  # where the global size is open
+
+
+class Search:
+    def __init__(
+        self, lowering: TileLowering, ndrange: NDRange, cooperative: bool, inspect: Inspector
+    ) -> None:
+        self._lowering, self._ndrange, self._inspect = lowering, ndrange, inspect
+        self._cooperative = cooperative
+        self._tried: dict[Choices, Version | None] = {}
+        self._work = 0
+
+    def best(self) -> Version | None:
+        best = self._first()
+        while best and self._work < _MOST_WORK:
+            versions = [v for v in map(self._try, self._neighbours(best)) if v]
+            better = min(versions, key=lambda version: version.estimate.slots, default=best)
+            if better.estimate.slots > _WORTH_CHANGING * best.estimate.slots:
+                break
+            best = better
+        return best
+
+    def _first(self) -> Version | None:
+        start = Choices(Tile(self._smallest()), Unrolling(_BUDGETS[0]))
+        first = self._try(start)
+        if first and not first.estimate.spills and first.estimate.instructions < _LONG_CODE:
+            return first
+        versions = [first, *(self._try(c, force=True) for c in self._fallbacks(start))]
+        return min(filter(None, versions), key=lambda version: version.estimate.slots, default=None)
+
+    def _fallbacks(self, choices: Choices) -> Iterator[Choices]:
+        """Yield those that need fewer registers and less code."""
+        vectors = choices.tile.vectors
+        strip = max((n for n in range(1, min(vectors, 5)) if vectors % n == 0), default=0)
+        yield replace(choices, strip=strip)
+        yield from (replace(choices, strip=strip, in_ram=names) for names in self._ram_choices())
+
+    def _try(self, choices: Choices, force: bool = False) -> Version | None:
+        if choices not in self._tried and (force or self._work < _MOST_WORK):
+            extents = choices.tile.extents(self._ndrange.global_size or self._typical_size())
+            try:
+                version = make_version(self._lowering, choices, extents, self._inspect)
+            except UnsuitableError:
+                version = None
+            self._work += version.work if version else _FAILURE_WORK
+            self._tried[choices] = version
+        return self._tried.get(choices)
+
+    def _typical_size(self) -> Sizes:
+        return _TYPICAL_SIZES[(self._ndrange.dimensions or 1) - 1]
+
+    def _smallest(self) -> Sizes:
+        """Return a group, or as many work-items as fill one vector well."""
+        size = [*self._ndrange.local_size] if self._cooperative else [1, 1, 1]
+        limits = self._ndrange.global_size or (LANES * size[0], *size[1:])
+        for d in range(3):
+            while math.prod(size) * 2 <= LANES and size[d] < limits[d]:
+                size[d] *= 2
+        return size[0], size[1], size[2]
+
+    def _ram_choices(self) -> Iterator[frozenset[str]]:
+        """Yield the variables that hold more than copies of global data, and then all."""
+        everything = frozenset(self._lowering.local_variables)
+        yield from filter(None, dict.fromkeys((everything - self._lowering.copies, everything)))
+
+    def _neighbours(self, version: Version) -> Iterator[Choices]:
+        """The likeliest gains come first, since the work may run out."""
+        choices, tile = version.choices, version.choices.tile
+        if version.chances.over_budget:
+            yield replace(choices, unrolling=choices.unrolling._replace(budget=_BUDGETS[-1]))
+        for factor in (1, 4, 16) if version.chances.counted else ():
+            yield replace(choices, unrolling=choices.unrolling._replace(factor=factor))
+        if version.separable and self._cooperative:
+            strips = [n for n in range(tile.vectors) if not n or tile.vectors % n == 0]
+            wanted = (
+                {choices.strip * 2 % tile.vectors, choices.strip // 2} if choices.strip else {4, 8}
+            )
+            yield from (replace(choices, strip=n) for n in strips if n in wanted)
+        if self._lowering.local_variables and not choices.strip:
+            yield replace(choices, recomputes=not choices.recomputes)
+        if version.estimate.spills or choices.in_ram:
+            yield from (replace(choices, in_ram=names) for names in self._ram_choices())
+        if version.estimate.tile_slots < _LONGEST_TILE and not version.estimate.spills:
+            yield from (replace(choices, tile=larger) for larger in self._larger(tile))
+        for interleave in (1, 4, LANES, tile.vectors, tile.size[0] // LANES):
+            if interleave and tile.vectors % interleave == 0 and interleave <= LANES:
+                yield replace(choices, tile=replace(tile, interleave=interleave))
+
+    def _larger(self, tile: Tile) -> Iterator[Tile]:
+        known = self._ndrange.global_size
+        local_bytes = sum(size for size, _ in self._lowering.local_variables.values())
+        for d in range(self._ndrange.dimensions or 1):
+            extent = tile.extents(known)[d] if known else 0
+            dividing = next((n for n in (2, 3, 5) if extent % n == 0), 2)
+            for factor in dict.fromkeys((4, dividing)):
+                x, y, z = (n * factor if axis == d else n for axis, n in enumerate(tile.size))
+                larger = replace(tile, size=(x, y, z))
+                groups = x * y * z // math.prod(self._ndrange.local_size)
+                fits = larger.vectors <= _MOST_VECTORS and groups * local_bytes <= _MOST_LOCAL_BYTES
+                if fits and (not known or extent >= factor):
+                    yield larger

@@ -1,0 +1,145 @@
+"""A tile's shape, and the loop and the work-item functions that follow from it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from vc4rt.compiler.backend.ir import SIGN, Loop, Phi, Value
+from vc4rt.compiler.backend.lowering.work_items import WorkItemFunctions
+from vc4rt.compiler.backend.tiling.builder import TileBuilder
+from vc4rt.compiler.backend.tiling.ir import Table, filled
+from vc4rt.qpu.executable import Uniform
+from vc4rt.qpu.isa import LANES, QPUS
+from vc4rt.qpu.launch import Sizes, align_up
+from vc4rt.qpu.origins import Cause, Origin
+
+
+@dataclass(frozen=True)
+class NDRange:
+    """What is known of a launch's sizes, in three dimensions."""
+
+    global_size: Sizes | None
+    local_size: Sizes
+    offset: Sizes | None
+    dimensions: int | None
+
+
+@dataclass(frozen=True)
+class Tile:
+    size: Sizes  # in work-items: whole work-groups, if they cooperate
+    interleave: int = 1  # neighbouring work-items that one lane takes, in successive vectors
+
+    @property
+    def width(self) -> int:
+        return align_up(math.prod(self.size), LANES * self.interleave)
+
+    @property
+    def vectors(self) -> int:
+        return self.width // LANES
+
+    def positions(self) -> tuple[list[Table], np.ndarray]:
+        """Return each element's place in the tile by dimension, and whether it has a work-item."""
+        order = np.arange(self.width).reshape(-1, LANES, self.interleave).swapaxes(1, 2).ravel()
+        used = order < math.prod(self.size)
+        places = np.unravel_index(filled(order, used), self.size, order="F")
+        return [place.astype(np.int64) for place in places], used
+
+    def extents(self, global_size: Sizes) -> list[int]:
+        return [-(-items // size) for items, size in zip(global_size, self.size, strict=True)]
+
+    def varies(self, local_size: Sizes, function: str, d: int) -> bool:
+        """Whether a work-item function differs within a tile."""
+        if function == "get_group_id":
+            return local_size[d] % self.size[d] != 0
+        return self.size[d] > 1 and (function == "get_global_id" or local_size[d] > 1)
+
+
+class TileItems(WorkItemFunctions):
+    """Each id is the tile's position, which is uniform, plus a table."""
+
+    def __init__(self, b: TileBuilder, tile: Tile, ndrange: NDRange) -> None:
+        self._b: TileBuilder = b
+        self._tile, self._ndrange = tile, ndrange
+        self._index: list[Value] = []
+        self.real = b.true
+
+    @contextmanager
+    def each(self) -> Iterator[None]:
+        """Build code that runs for each of this QPU's tiles."""
+        b, tile, known = self._b, self._tile, self._ndrange.global_size
+        b.origin = overhead = Origin(cause=Cause.WORK_ITEM_LOOP)
+        extents = tile.extents(known) if known else [SIGN // size for size in tile.size]
+        loop = Loop(b.false)
+        left = b.carry(loop, b.uniform(Uniform.UNIT_COUNT), width=0)
+        position = {
+            d: b.carry(loop, b.uniform(Uniform.UNIT_FIRST, d), width=0, range_=(0, extent - 1))
+            for d, extent in enumerate(extents)
+            if extent > 1 and d < (self._ndrange.dimensions or 3)
+        }
+        with b.inside(loop):
+            places, used = tile.positions()
+            self.real = b.table(used)
+            for d, place in enumerate(places):
+                first = b("mul", self._skewed(position, extents, d), tile.size[d])
+                self._index.append(b("add", first, b.table(place)))
+                if known or self._ndrange.local_size[d] % tile.size[d]:
+                    inside = b("ltu", self._index[d], self._along("get_global_size", d))
+                    self.real = b("and", self.real, inside)
+            yield
+            b.origin = overhead
+            self._advance(position, extents)
+            left.after = b("sub", left.value, 1)
+            loop.condition = b.nonzero(left.after)
+
+    def _skewed(self, position: dict[int, Phi], extents: list[int], d: int) -> Value:
+        """Turn each row of tiles by one more, or some QPUs would get only the costly columns."""
+        b = self._b
+        if d not in position:
+            return b.false
+        if (
+            d
+            or 1 not in position
+            or not self._ndrange.global_size
+            or math.gcd(extents[0], QPUS) == 1
+        ):
+            return position[d].value
+        return b("urem", b("add", position[0].value, position[1].value), extents[0])
+
+    def _advance(self, position: dict[int, Phi], extents: list[int]) -> None:
+        b, carry = self._b, self._b.false
+        for d, phi in position.items():
+            at = b("add", b("add", phi.value, b.uniform(Uniform.UNIT_STEP, d)), carry)
+            extent = extents[d] if self._ndrange.global_size else b.uniform(Uniform.UNIT_EXTENT, d)
+            carry = b.negate(b("ltu", at, extent)) if d < max(position) else b.false
+            phi.after = b.select(carry, b("sub", at, extent), at)
+
+    def _along(self, function: str, d: int) -> Value:
+        b, ndrange = self._b, self._ndrange
+        known, local_size = ndrange.global_size, ndrange.local_size[d]
+        match function:
+            case "get_global_size":
+                return b.const(known[d]) if known else b.uniform(Uniform.GLOBAL_SIZE, d)
+            case "get_global_offset":
+                offset = ndrange.offset
+                return b.const(offset[d]) if offset else b.uniform(Uniform.GLOBAL_OFFSET, d)
+            case "get_num_groups" if known:
+                return b.const(known[d] // local_size)
+            case "get_num_groups":
+                return b.uniform(Uniform.NUM_GROUPS, d)
+            case "get_local_size":
+                return b.const(local_size)
+            case "get_global_id":
+                return b("add", self._index[d], self._along("get_global_offset", d))
+            case "get_group_id" if self._tile.varies(ndrange.local_size, function, d):
+                return b("udiv", self._index[d], local_size)
+            case "get_group_id":
+                return b("udiv", b.base(self._index[d]), local_size)
+        if local_size % self._tile.size[d] == 0:  # the tile lies within one group
+            first = b("urem", b.base(self._index[d]), local_size)
+            return b("add", first, b.form(self._index[d]).offset)
+        return b("urem", self._index[d], local_size)
