@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
+import threading
+
 import llvmlite.binding as llvm
 
 from vc4rt.compiler.forking import forked_map
@@ -10,10 +14,13 @@ from vc4rt.compiler.job import Job, Result
 from vc4rt.errors import BuildError
 from vc4rt.qpu.executable import Executable
 
+_BACK_END = "vc4rt.compiler.backend"
 _WORTH_FORKING = 50_000  # characters of LLVM IR: some tenths of a second in the back end
 
 
 def run(job: Job) -> Result:
+    if job.goal == "executable" and _BACK_END not in sys.modules:
+        _start_importing(_BACK_END)  # which takes about as long as the wait for clang
     modules, log, included = [], "", set[str]()
     try:
         for given in job.inputs:
@@ -27,6 +34,12 @@ def run(job: Job) -> Result:
         raise
 
 
+def _start_importing(name: str) -> None:
+    usual = threading.stack_size(4 << 20)  # the usual, huge stack counts toward the memory limit
+    threading.Thread(target=importlib.import_module, args=[name]).start()
+    threading.stack_size(usual)
+
+
 def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
     if job.goal == "read":
         return b""
@@ -34,6 +47,6 @@ def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
         program.check(module.clone(), job.profile)
         return bytes(module.as_bitcode())
     ir = program.lower(module, job.profile, job.reduce_strength)
-    from vc4rt.compiler.backend import compile_module  # only now, so that errors come sooner
+    from vc4rt.compiler.backend import compile_module
 
     return compile_module(ir, job.profile, each=forked_map if len(ir) > _WORTH_FORKING else map)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Hashable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import NoReturn
 
@@ -24,20 +24,27 @@ _NO_LONG = "64-bit integers ('long' and 'ulong') are not supported in the {} pro
 
 def check_constructs(module: Module, profile: Profile) -> None:
     for function in module.definitions:
-        faults = [(made, why) for made in function.instructions() for why in _faults(made, profile)]
+        # Instructions that are alike in all that `_faults` looks at are judged once.
+        alike = {_likeness(made): made for made in function.instructions()}.values()
+        suspects = function.instructions() if any(any(_faults(m, profile)) for m in alike) else ()
+        faults = [(made, why) for made in suspects for why in _faults(made, profile)]
         if faults:
-            made, why = next((fault for fault in faults if fault[0].location), faults[0])
+            made, why = next((fault for fault in faults if module.locate(fault[0])), faults[0])
             users = (each for each in function.instructions() if made.name in each.names())
-            refuse(function, made if made.location else next(users, None), why)  # for an alloca
+            # An alloca has no line, but what uses it has.
+            refuse(module, function, made if module.locate(made) else next(users, None), why)
         for why in _parameter_faults(function, profile):
-            refuse(function, None, why)
+            refuse(module, function, None, why)
+
+
+def _likeness(made: Instruction) -> Hashable:
+    types = made.type, made.element, *[operand.type for operand in made.operands]
+    return made.opcode, made.symbol, *map(id, types)  # the parser makes each type once
 
 
 def _faults(made: Instruction, profile: Profile) -> Iterator[str]:
-    types = [
-        made.element if made.opcode == "alloca" else made.type,
-        *(operand.type for operand in made.operands),
-    ]
+    own = made.element if made.opcode == "alloca" else made.type
+    types = [own, *(operand.type for operand in made.operands)]
     # Indices and the sizes that LLVM's own functions take are not the user's 64-bit integers.
     is_index = "element" in made.opcode or made.opcode == "alloca"
     is_size = made.detail.startswith("llvm.") and made.type.kind == "void"
@@ -80,7 +87,7 @@ def check_defined(module: Module, missing: Container[str]) -> None:
     for function in module.definitions:
         for made in function.instructions():
             if made.symbol in missing:
-                refuse(function, made, f"undefined function '{made.detail}'")
+                refuse(module, function, made, f"undefined function '{made.detail}'")
 
 
 def check_inlining(module: Module) -> None:
@@ -97,7 +104,7 @@ def check_inlining(module: Module) -> None:
         caller = functions[cycle[0]]
         call = next(made for made in caller.instructions() if made.symbol == cycle[1])
         chain = " -> ".join(map(_display_name, cycle))
-        refuse(caller, call, f"recursion is not allowed in OpenCL C: {chain}")
+        refuse(module, caller, call, f"recursion is not allowed in OpenCL C: {chain}")
     sizes: dict[str, int] = {}
     for name in callees_first:
         own = sum(len(block.body) for block in functions[name].blocks.values())
@@ -107,13 +114,13 @@ def check_inlining(module: Module) -> None:
                 f"with its calls inlined, '{_display_name(name)}' passes the limit of "
                 f"{MAX_INSTRUCTIONS} instructions"
             )
-            refuse(functions[name], None, message)
+            refuse(module, functions[name], None, message)
 
 
 def _display_name(symbol: str) -> str:
     return source_name(symbol).removeprefix("__clang_ocl_kern_imp_")
 
 
-def refuse(function: Function, made: Instruction | None, message: str) -> NoReturn:
-    location = (made and made.location) or function.location
+def refuse(module: Module, function: Function, made: Instruction | None, message: str) -> NoReturn:
+    location = (made and module.locate(made)) or function.location
     raise ProgramError(f"{location or f'in {_display_name(function.name)}'}: error: {message}")

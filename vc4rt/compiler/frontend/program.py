@@ -84,7 +84,7 @@ def _with_narrow_printf(module: llvm.ModuleRef) -> llvm.ModuleRef:
     from vc4rt.compiler.frontend.spir import narrow_printf
 
     with _as_build_errors():
-        parsed = parse(str(module))
+        parsed = parse(str(module), locations=False)
     for function in parsed.definitions:
         narrow_printf(function)
     return native.from_model(parsed)
@@ -100,9 +100,12 @@ def link(modules: list[llvm.ModuleRef]) -> llvm.ModuleRef:
 def check(module: llvm.ModuleRef, profile: Profile) -> Module:
     """Cut a module down to what its kernels reach, check that, and return it parsed."""
     with _as_build_errors():
-        outline = parse(str(module), bodies=False)
+        outline = parse(text := str(module), bodies=False)
         passes.keep_only(module, {name for name, f in outline.functions.items() if f.is_kernel})
-        parsed = parse(str(module))
+        is_whole = len([*module.functions, *module.global_variables]) == len(
+            outline.functions
+        ) + len(outline.variables)
+        parsed = parse(text if is_whole else str(module), locations=False)
     checks.check_constructs(parsed, profile)
     checks.check_inlining(parsed)
     return parsed
@@ -161,7 +164,7 @@ def _read_foreign(given: Input) -> Translated:
             text = given.data.rstrip(b"\0").decode("utf-8-sig", errors="replace")
             original = native.from_text(text)
         with _as_build_errors():
-            parsed = parse(str(original))
+            parsed = parse(str(original), locations=False)
         spir.normalise(parsed)
         module = native.from_model(parsed)
         module.verify()

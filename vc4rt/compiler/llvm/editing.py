@@ -71,7 +71,7 @@ class Editor:
         if made.type.kind != "void":
             made.name = made.name or self.name()
         if node := self._origin.attachments.get("dbg"):
-            made.attachments["dbg"], made.location = node, self._origin.location
+            made.attachments["dbg"] = node
         self.made.append(made)
         return made.result
 

@@ -175,6 +175,10 @@ class Module:
     def kernels(self) -> list[Function]:
         return [function for function in self.definitions if function.is_kernel]
 
+    def locate(self, made: Instruction) -> Location | None:
+        node = made.attachments.get("dbg")
+        return self.metadata.location(node) if node else None
+
     def calls(self, names: Container[str]) -> bool:
         """Whether it has a function with one of these names in OpenCL C."""
         return any(source_name(symbol) in names for symbol in self.functions)

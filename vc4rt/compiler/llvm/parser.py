@@ -47,17 +47,23 @@ def source_file(text: str) -> str:
     return unquote(file[1]) if file else "program"
 
 
-def parse(text: str, bodies: bool = True) -> Module:
-    """Without ``bodies``, only the functions' headers are read, as if they were declarations."""
+def parse(text: str, *, bodies: bool = True, locations: bool = True) -> Module:
+    """Two parts take time, and can be left out.
+
+    Without ``bodies``, functions are read as if they were declarations. Without ``locations``,
+    an instruction has only its attachment, which `Module.locate` can look up.
+    """
     module, variables = Module(), dict[str, str]()
     functions: list[list[str]] = []
     lines = iter(text.split("\n"))
     for line in lines:
-        if line.startswith(("define ", "declare ")):
+        if line[:1] == "!":
+            name, _, module.metadata.nodes[name] = line.partition(" = ")
+        elif line.startswith(("define ", "declare ")):
             functions.append([line, *iter(lines.__next__, "}")] if line[-1] == "{" else [line])
         elif found := _DEFINITION.match(line):
             name = found[1]
-            sections = {"@": variables, "!": module.metadata.nodes, "a": module.attribute_groups}
+            sections = {"@": variables, "a": module.attribute_groups}
             sections.get(name[0], module.preamble)[name] = line[found.end() :]
         elif line and line[0] != ";":
             raise UnsupportedError("inline assembly" if line.startswith("module asm") else line)
@@ -68,10 +74,11 @@ def parse(text: str, bodies: bool = True) -> Module:
         module.functions[function.name] = function
         if body and bodies:
             _read_body(function, iter(body), types, module.metadata)
-    if defined := {f.name: f for f in module.definitions if not f.is_kernel}:
-        for function in module.definitions:
-            for made in function.instructions():
-                made.callee = defined.get(made.symbol)
+    defined = {f.name: f for f in module.definitions if not f.is_kernel}
+    for function in module.definitions:
+        for made in function.instructions():
+            made.callee = defined.get(made.symbol)
+            made.location = module.locate(made) if locations else None
     return module
 
 
@@ -168,12 +175,9 @@ def _instruction(line: str, types: Types, metadata: Metadata) -> Instruction:
     start = _RESULT.match(line)
     assert start
     made = Instruction("", name=start[1] or "")
-    # Attachments are read first, so that an error has its place. None holds a quote.
-    line, separator, attachments = _split_attachments(line)
-    if separator:
-        made.attachments = dict(_ATTACHMENT.findall(separator + attachments))
-        if node := made.attachments.get("dbg"):
-            made.location = metadata.location(node)
+    # Attachments are read first, so that an error has its place. They follow any string or list.
+    if (end := line.find(", !", max(line.rfind('"'), line.rfind(")"), 0))) >= 0:
+        line, made.attachments = line[:end], dict(_ATTACHMENT.findall(line, end))
     reader = Reader(line, types, start.end())
     words = reader.keywords()
     try:
@@ -183,13 +187,9 @@ def _instruction(line: str, types: Types, metadata: Metadata) -> Instruction:
             made.opcode, made.detail, made.flags = words[0], words[-1], frozenset(words)
             _read_operands(made, reader, words)
     except UnsupportedError as error:
-        raise UnsupportedError(str(error), made.location) from None
+        node = made.attachments.get("dbg")
+        raise UnsupportedError(str(error), metadata.location(node) if node else None) from None
     return made
-
-
-def _split_attachments(line: str) -> tuple[str, str, str]:
-    start = line.find(", !", max(line.rfind('"'), line.rfind(")"), 0))
-    return (line, "", "") if start < 0 else (line[:start], ",", line[start + 1 :])
 
 
 def _read_operands(made: Instruction, reader: Reader, words: Attributes) -> None:

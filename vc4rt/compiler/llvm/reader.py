@@ -28,6 +28,7 @@ _OPCODES = "|".join(sorted({"getelementptr", *BINARY, *CASTS}))
 _STARTS_TYPE = re.compile(rf" *(?:{_TYPE_WORDS}|[<\[{{%])")
 _STARTS_ANOTHER = re.compile(f",{_STARTS_TYPE.pattern}")
 _PLAIN_TYPE = re.compile(r" *(ptr(?: addrspace\(\d+\))?|i\d+|float|<\d+ x \w+>)")
+_PLAIN_OPERAND = re.compile(rf"{_PLAIN_TYPE.pattern} (%[-\w.]+|-?\d+)(?![^,) ])")
 _KEYWORD = re.compile(rf" *((?!{_TYPE_WORDS})(?:align \d+|[a-z]\w*))")
 _ATTRIBUTE = re.compile(rf' *((?!(?:{_VALUE_WORDS}|{_OPCODES})\b|c")(?:align \d+|[a-z]\w*|")) ?')
 _WORD = re.compile(rf" *((?:align|section) \S+|{STRING}(?:={STRING})?|[#\w]+)")
@@ -41,6 +42,7 @@ class Types(dict[str, Type]):
 
     def __init__(self, definitions: Mapping[str, str]) -> None:
         self.definitions = definitions
+        self.operands: dict[tuple[str, str], Operand] = {}  # the plain ones, by type and value
 
 
 class Reader:
@@ -158,7 +160,14 @@ class Reader:
     # Values
 
     def operand(self) -> Operand:
-        return self.value(self.type())
+        plain = _PLAIN_OPERAND.match(self.line, self.position)
+        if plain and (known := self._types.operands.get((plain[1], plain[2]))):
+            self.position = plain.end()
+            return known
+        made = self.value(self.type())
+        if plain:
+            self._types.operands[plain[1], plain[2]] = made
+        return made
 
     def operands(self) -> list[Operand]:
         return [self.operand(), *self.further_operands()]

@@ -42,29 +42,33 @@ def keep_only(module: llvm.ModuleRef, kernels: Container[str]) -> None:
 
 def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
     """Take a complete program. Return its text with only kernels and subroutines left."""
-    parsed = parse(_text_after(module, "sroa"))  # what an unset variable holds now shows as undef
+    parsed = _parse(_text_after(module, "sroa"))  # what an unset variable holds now shows as undef
     parsed.preamble.pop("source_filename", None)  # a scratch file, new for each build
     attributes.replace(parsed)
     unspecified.confine(parsed)
     subroutines.outline(parsed)
     module = inline(parsed)
     if parsed.calls({"barrier"}) or unrolling.has_hints(parsed):
-        parsed = parse(str(module))
+        parsed = _parse(str(module))
         unrolling.limit_hints(parsed)
         barrier_loops.separate(parsed)
         module = native.from_model(parsed)
     if any(sum(1 for _ in function.blocks) > _MOST_BLOCKS for function in module.functions):
         # The time that these take is linear in a function's size.
-        parsed = parse(_text_after(module, "sroa", "sccp", "simplify_cfg", "aggressive_dce"))
+        text = _text_after(module, "sroa", "sccp", "simplify_cfg", "aggressive_dce")
         reduce_strength = False
     else:
-        parsed = _with_arrays_in_registers(_simplified(module))
-    unspecified.remove_freezes(parsed)
-    last = ["sroa"] * spin_locks.move_releases_inside(parsed)
+        text = _simplified(module)
+        if "alloca" in text:  # here and below, a quick look that often saves parsing
+            module, text = _with_arrays_in_registers(module, text)
+    last = []
+    if any(word in text for word in ("freeze", "atom", "cmpxchg", "volatile")):
+        parsed = _parse(text)
+        unspecified.remove_freezes(parsed)
+        last += ["sroa"] * spin_locks.move_releases_inside(parsed)
+        module = native.from_model(parsed)
     # A QPU has no 32-bit multiply, so addresses are stepped through loops by adding.
-    return _text_after(
-        native.from_model(parsed), *last, *["loop_strength_reduce"] * reduce_strength
-    )
+    return _text_after(module, *last, *["loop_strength_reduce"] * reduce_strength)
 
 
 def inline(parsed: Module) -> llvm.ModuleRef:
@@ -81,16 +85,21 @@ def inline(parsed: Module) -> llvm.ModuleRef:
     return module
 
 
-def _with_arrays_in_registers(text: str) -> Module:
+def _with_arrays_in_registers(module: llvm.ModuleRef, text: str) -> tuple[llvm.ModuleRef, str]:
     """Try unrolling the loops over small private arrays, and keep the result if that pays."""
-    parsed = parse(text)
+    parsed = _parse(text)
     arrays, size = _measure(parsed)
-    if not arrays or not unrolling.mark_array_loops(parsed):
-        return parsed
-    unrolled = parse(_simplified(native.from_model(parsed)))
-    arrays_left, unrolled_size = _measure(unrolled)
+    if not unrolling.mark_array_loops(parsed):
+        return module, text
+    unrolled = native.from_model(parsed)
+    unrolled_text = _simplified(unrolled)
+    arrays_left, unrolled_size = _measure(_parse(unrolled_text))
     pays = arrays_left < arrays and unrolled_size - size < (arrays - arrays_left) * _ARRAY_GAIN
-    return unrolled if pays else parse(text)
+    return (unrolled, unrolled_text) if pays else (module, text)
+
+
+def _parse(text: str) -> Module:
+    return parse(text, locations=False)
 
 
 def _measure(module: Module) -> tuple[int, int]:

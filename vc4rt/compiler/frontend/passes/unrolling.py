@@ -83,7 +83,7 @@ def limit_hints(module: Module) -> None:
                     if size > max(MAX_UNROLLED, rolled + added[loop]):
                         limit = f"the limit is {MAX_UNROLLED:,}"
                         message = f"'#pragma unroll' asks for {size:,} instructions, and {limit}"
-                        refuse(function, branch, message)
+                        refuse(module, function, branch, message)
                     break
             added[loop.parent or flow.top] += size - rolled
 
