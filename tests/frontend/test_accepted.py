@@ -68,7 +68,7 @@ DOUBLES = """typedef double real;
     typedef struct { int n; double d; } Pair;
     constant double table[] = {1, 2};
     double4 unused(float4 a, long b) { return convert_double4(a) * as_double(b) * DBL_EPSILON; }
-    real root(real a) { return sqrt(a) + table[0]; }
+    real root(real a) { return max(sqrt(a), table[0]) + dot((double2)a, vload2(0, table)); }
     #ifdef cl_khr_fp64
     #error
     #endif"""
@@ -76,9 +76,13 @@ DOUBLES = """typedef double real;
 
 @pytest.mark.parametrize("options", ["", "-cl-std=CL3.0"])
 def test_a_double_that_no_kernel_reaches_does_no_harm(options, capfd):
-    body = 'x[0] = ((global Pair *)x)[1].n + sizeof(real) + sin(0); printf("%g\\n", x[4] * 0.5);'
+    body = 'x[0] = ((global Pair *)x)[1].n + sizeof(real); printf("%g\\n", x[4] * 0.5);'
     assert run(kernel(body, DOUBLES), [0, 0, 0, 0, 3], options)[0] == 11
     assert capfd.readouterr().out == "1.5\n"
+
+
+def test_an_unreached_double_may_meet_a_literal():
+    assert run(kernel("*x = 1;", "double f(double a) { return fma(a, a, 2.0); }"), [0]) == [1]
 
 
 @pytest.mark.parametrize(

@@ -218,6 +218,8 @@ def test_hints_are_bounded():
         (4, hint("count", 10**6), "count"),
         (10**6, hint("enable"), "disable"),
         ("%n", hint("full"), "enable"),
+        ("%n", hint("count", 4000), "enable"),
+        ("%n", hint("count", 16), "count"),
     ):
         assert hints(after(unrolling.limit_hints, *counting(trips, given))) == [left]
     for trips, given in ("%n", hint("count", 10**6)), (10**6, hint("full")):

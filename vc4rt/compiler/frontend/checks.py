@@ -22,6 +22,14 @@ _NO_HALF = "'half' arithmetic is not supported by this device; use vload_half an
 _NO_LONG = "64-bit integers ('long' and 'ulong') are not supported in the {} profile"
 
 
+def check_size(text: str) -> None:
+    """Take what the kernels reach, before any time is spent on parsing it."""
+    if text.count("\n  ") > MAX_INSTRUCTIONS:  # each is one indented line
+        raise ProgramError(
+            f"error: the program passes the limit of {MAX_INSTRUCTIONS} instructions"
+        )
+
+
 def check_constructs(module: Module, profile: Profile) -> None:
     for function in module.definitions:
         # Instructions that are alike in all that `_faults` looks at are judged once.

@@ -35,7 +35,13 @@ _TYPES = (
 )
 _COMMAND = (
     str(Path(ziglang.__file__).with_name("zig")),
-    *("clang", "-cc1", "-x", "cl", "-fdeclare-opencl-builtins", "-include", str(PRELUDE)),
+    *(
+        "clang",
+        "-cc1",
+        "-x",
+        "cl",
+        "-fdeclare-opencl-builtins",
+    ),
     *("-nostdsysteminc", "-nobuiltininc", "-ferror-limit", "20"),
     *("-cl-single-precision-constant", "-cl-kernel-arg-info", "-ffp-contract=off"),
     # Kernels in the wild pun types, read unset variables and loop for ever. None of it may
@@ -44,7 +50,9 @@ _COMMAND = (
     "-Wno-psabi",
     *(f"-Das_{name}(...)=__builtin_astype((__VA_ARGS__), {name})" for name in _TYPES),
 )
-_BITCODE = ("-emit-llvm-bc", "-O2", "-disable-llvm-passes")
+_FP64 = ("cl_khr_fp64", "__opencl_c_fp64")
+_TARGET = ("-triple", "spir", "-O2")
+_BITCODE = ("-emit-llvm-bc", "-disable-llvm-passes")
 # Kernels were written for compilers that only warn of these.
 _LENIENT = tuple(
     f"-Wno-error={name}"
@@ -71,17 +79,22 @@ class Compiled:
     included: set[str]  # the path of each file that it read from the disk
 
 
-def command(profile: Profile, version: int = Options.version, doubles: bool = False) -> list[str]:
+def command(profile: Profile, version: int = Options.version) -> list[str]:
     """Return the start of a clang command that sees the language as the device has it."""
-    offered = extensions.offered(profile, version)
-    known = ["-all", *(name for name in offered if name in extensions.REGISTRY)]
+    return [*_language(profile, version), "-include", str(PRELUDE)]
+
+
+def _language(profile: Profile, version: int, more: tuple[str, ...] = ()) -> list[str]:
+    offered = (*extensions.offered(profile, version), *more)
+    known = ",+".join(["-all", *(name for name in offered if name in extensions.REGISTRY)])
     return [
         *_COMMAND,
         f"-cl-std=CL{version // 100}.{version // 10 % 10}",
-        f"-cl-ext={',+'.join(known + ['cl_khr_fp64', '__opencl_c_fp64'] * doubles)}",
+        f"-cl-ext={known}",
         *(f"-U{name}" for name in ("__IMAGE_SUPPORT__", *extensions.REGISTRY)),
         *(f"-D{name}=1" for name in offered),
-        *("-include", str(_DOUBLES)) * doubles,
+        # Without this clang declares no built-in that takes a global, local or private pointer.
+        "-D__opencl_c_named_address_space_builtins=1",
     ]
 
 
@@ -92,35 +105,49 @@ def compile_program(source: Source) -> Compiled:
     spelled = "".join(f"\\{byte:03o}" for byte in os.fsencode(source.name))
     # A program may be several files end to end, each with its byte-order mark.
     text = re.sub(rb"(?m)^" + codecs.BOM_UTF8, b"", source.text).rstrip(b"\0")
-    main = b"".join([*map(_directive, macros), f'#line 1 "{spelled}"\n'.encode(), text])
+    text = b"".join([*map(_directive, macros), f'#line 1 "{spelled}"\n'.encode(), text])
     with tempfile.TemporaryDirectory(prefix="vc4rt-") as scratch:
         listing = Path(scratch, "included")
-        embedded = _write_headers(Path(scratch, "headers"), {**source.headers, _MAIN: main})
-        arguments = [
-            *command(source.profile, options.version, source.doubles),
-            *("-triple", "spir"),
+        embedded = _write_headers(Path(scratch, "headers"), {**source.headers, _MAIN: text})
+        flags = [
             *(f"-f{kind}-prefix-map={embedded}/=" for kind in ("debug", "macro")),
             *(f"-I{path}" for path in (embedded, *options.include_directories, ".")),
             *(() if "-Werror" in options.flags else _LENIENT),
             *(flag for flag in options.flags if not flag.startswith(("-D", "-U"))),
             *["-fgnu89-inline"] * source.gnu_inline,
-            str(embedded / _MAIN),
+            *(*_TARGET, str(embedded / _MAIN)),
         ]
+        start = [*command(source.profile, options.version), *flags]
+        listed = ("-header-include-file", str(listing))
 
         def source_bytes() -> int:
-            return len(main) + sum(map(os.path.getsize, _listed(listing)))
+            return len(text) + sum(map(os.path.getsize, _listed(listing)))
 
-        bitcode, log = _run(
-            [*arguments, *_BITCODE, *_LINES, "-header-include-file", str(listing)],
-            hidden=f"{embedded}/",
-            if_slow=partial(expansion.check, [*arguments, "-O2", "-E", "-P"], source_bytes),
-        )
+        check = partial(expansion.check, [*start, "-E", "-P"], source_bytes)
+        run = partial(_run, hidden=f"{embedded}/")
+        log = ""
+        if source.doubles:
+            # The program's own #ifdefs must find no doubles, but clang declares the built-in
+            # functions for them only where the extension's macro is defined.
+            expanded, log = run([*start, "-include", str(_DOUBLES), "-E", *listed], if_slow=check)
+            (embedded / _MAIN).write_bytes(expanded)
+            start = [*_language(source.profile, options.version, _FP64), *flags]
+            try:
+                bitcode, more = run([*start, *_BITCODE, *_LINES])
+            except ProgramError as error:
+                if "is ambiguous" not in error.log:
+                    raise
+                # In fma(d, d, 2.0) the literal is a float, so no overload is the best.
+                bitcode, more = run([*start, *(f"-U{name}" for name in _FP64), *_BITCODE, *_LINES])
+        else:
+            bitcode, more = run([*start, *_BITCODE, *_LINES, *listed], if_slow=check)
         own = (scratch, str(PRELUDE), str(_DOUBLES))
-        return Compiled(bitcode, log, {p for p in _listed(listing) if not p.startswith(own)})
+        included = {path for path in _listed(listing) if not path.startswith(own)}
+    return Compiled(bitcode, log + more, included)
 
 
 def compile_library(source: str) -> bytes:
-    flags = ("-triple", "spir", *_BITCODE, *_LINES, "-fdollars-in-identifiers", "-w")
+    flags = (*_TARGET, *_BITCODE, *_LINES, "-fdollars-in-identifiers", "-w")
     with tempfile.TemporaryFile() as file:
         file.write(source.encode())
         file.seek(0)

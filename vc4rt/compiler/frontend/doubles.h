@@ -7,13 +7,6 @@ typedef double double4 __attribute__((ext_vector_type(4)));
 typedef double double8 __attribute__((ext_vector_type(8)));
 typedef double double16 __attribute__((ext_vector_type(16)));
 
-#define convert_double(...) ((double)(__VA_ARGS__))
-#define convert_double2(...) __builtin_convertvector((__VA_ARGS__), double2)
-#define convert_double3(...) __builtin_convertvector((__VA_ARGS__), double3)
-#define convert_double4(...) __builtin_convertvector((__VA_ARGS__), double4)
-#define convert_double8(...) __builtin_convertvector((__VA_ARGS__), double8)
-#define convert_double16(...) __builtin_convertvector((__VA_ARGS__), double16)
-
 #define DBL_DIG 15
 #define DBL_MANT_DIG 53
 #define DBL_MAX_10_EXP +308

@@ -10,7 +10,7 @@ from functools import partial
 
 from vc4rt.compiler.diagnostics import ProgramError
 
-MAX_GROWTH_BYTES = 8 << 20  # that preprocessing may add to a program and its included files
+MAX_GROWTH_BYTES = 4 << 20  # that preprocessing may add to a program and its included files
 MAX_CPU_SECONDS = 2  # for preprocessing, and one more for each MiB of source
 
 

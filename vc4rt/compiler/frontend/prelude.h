@@ -6,9 +6,6 @@
 #define __ROUNDING_MODE__ rtz
 #define NULL ((void *)0)
 
-// Without this clang declares no built-in that takes a global, local or private pointer.
-#define __opencl_c_named_address_space_builtins 1
-
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -58,14 +58,11 @@ def _compiled(source: clang.Source) -> tuple[clang.Source, clang.Compiled]:
     """If clang stumbles over `double`, let it through, and leave `check` to see who reaches it."""
     try:
         return source, clang.compile_program(source)
-    except ProgramError as first:
-        if not re.search(r"error: .*(?:double|DBL_)", first.log):
+    except ProgramError as error:
+        if not re.search(r"error: .*(?:double|DBL_)", error.log):
             raise
-        source = replace(source, doubles=True)
-        try:
-            return source, clang.compile_program(source)
-        except ProgramError as second:  # the built-in functions have no overloads for it
-            raise (first if "double" in second.log else second) from None
+    source = replace(source, doubles=True)
+    return source, clang.compile_program(source)
 
 
 def _may_lack_inline_functions(module: llvm.ModuleRef) -> bool:
@@ -102,10 +99,11 @@ def check(module: llvm.ModuleRef, profile: Profile) -> Module:
     with _as_build_errors():
         outline = parse(text := str(module), bodies=False)
         passes.keep_only(module, {name for name, f in outline.functions.items() if f.is_kernel})
-        is_whole = len([*module.functions, *module.global_variables]) == len(
-            outline.functions
-        ) + len(outline.variables)
-        parsed = parse(text if is_whole else str(module), locations=False)
+        left = len([*module.functions, *module.global_variables])
+        if left < len(outline.functions) + len(outline.variables):
+            text = str(module)
+        checks.check_size(text)
+        parsed = parse(text, locations=False)
     checks.check_constructs(parsed, profile)
     checks.check_inlining(parsed)
     return parsed

@@ -14,9 +14,11 @@ from vc4rt.compiler.llvm.metadata import Metadata
 from vc4rt.compiler.llvm.module import Function, Instruction, Module, Operand
 from vc4rt.compiler.llvm.types import Type
 
-MAX_UNROLLED = 100_000  # LLVM instructions that one loop's hint may ask for
+MAX_UNROLLED = 50_000  # LLVM instructions that one loop's hint may ask for
 
 _MAX_ELEMENTS = 128
+_MOST_TESTED_COPIES = 64  # of a loop whose trip count is not known, so that each copy tests it
+_SCALING = ("shl", "lshr", "ashr", "mul", "udiv", "sdiv")
 _RUNTIME_UNROLLING = 8  # copies that LLVM makes of a loop whose trip count it does not know
 _HINT = "llvm.loop.unroll."
 
@@ -112,22 +114,21 @@ def _copies(
     metadata: Metadata, branch: Instruction, hints: dict[str, str], trips: int | None, size: int
 ) -> int:
     """Return how many copies of its body a loop is sure to get."""
+    asked = trips if "full" in hints else None
     if "count" in hints:
-        asked = int(metadata.items(hints["count"])[-1].split()[-1]) % (1 << 32)
-        return min(asked, trips or asked)
-    if "full" in hints and trips:
-        return trips
-    if (
-        "full" in hints
-    ):  # its trip count may yet turn out a huge constant, and this hint has a bound
-        _set_hint(metadata, branch, "enable")
+        count = int(metadata.items(hints["count"])[-1].split()[-1]) % (1 << 32)
+        asked = min(count, trips or count)
+    if asked and (trips or asked <= _MOST_TESTED_COPIES or asked * size > MAX_UNROLLED):
+        return asked
+    if hints.keys() & {"count", "full"}:
+        _set_hint(metadata, branch, "enable")  # to which LLVM sets a bound of its own
     elif "enable" in hints and trips and trips * size > MAX_UNROLLED:
         _set_hint(metadata, branch, "disable")  # or LLVM would unroll it in part, up to that bound
     return 1
 
 
 def _trips(loop: Loop, made_by: dict[object, Instruction]) -> int | None:
-    """Return about how often a loop runs, if it counts from one constant to another."""
+    """Return about how often a loop runs, if it counts between constants, doubles or halves."""
     for source, _ in loop.exits():
         branch = loop.blocks[source].body[-1]
         test = made_by.get(branch.operands[0].value) if branch.operands else None
@@ -138,8 +139,12 @@ def _trips(loop: Loop, made_by: dict[object, Instruction]) -> int | None:
                 o for o, at in zip(phi.operands, phi.blocks, strict=True) if at not in loop.blocks
             ]
             for step in filter(None, (made_by.get(operand.value) for operand in phi.operands)):
-                counts = step.opcode in ("add", "sub") and step.operands[0].value == phi.name
-                if counts and test.operands[0].value in (phi.name, step.name):
+                is_tested = not {phi.name, step.name}.isdisjoint(test.names())
+                if not is_tested or next(step.names(), None) != phi.name:
+                    continue
+                if step.opcode in _SCALING:
+                    return phi.type.bits
+                if step.opcode in ("add", "sub"):
                     start, end, by = map(_number, (starts[0], test.operands[1], step.operands[1]))
                     if start is not None and end is not None and by:
                         return abs(end - start) // abs(by) or 1
