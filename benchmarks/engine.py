@@ -1,6 +1,7 @@
 """Each workload runs at its `full` size on the simulator's fast engine, and on PoCL through
 PyOpenCL, with the same work-groups and all cores. A time is from enqueue to the end of the wait.
-After one run that lets either side compile, the two take turns, and each keeps its best of five.
+The first run lets either side compile for the launch's sizes. Then the two take turns, and each
+keeps its best of five.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import chart
@@ -25,7 +25,9 @@ make bench ARGS="code engine"        # these sections; the others keep their fig
 make bench ARGS="--oclgrind"         # Oclgrind too, which takes minutes
 make bench ARGS="--vc4c FOLDER"      # VC4C's binaries too, which vc4rt does not distribute
 make bench ARGS="--no-write engine"  # only print
-```"""
+```
+
+The section `libraries` also needs CLBlast, which is Debian's `libclblast1`."""
 
 
 def line(figure: Figure) -> str:
@@ -48,7 +50,7 @@ def write(runs: dict[str, Run]) -> None:
         "## Figures",
         _table(("Section", "Figure", "Measured", "Goal", "", "Note"), rows),
         "![Each figure over its goal](performance.svg)",
-        *_by_workload([figure for _, figure in figures if figure.workload]),
+        *_breakdowns([figure for _, figure in figures if figure.workload]),
         "## Machine and method",
         *_machines(runs),
         *(f"### {name}\n\n{run.method}" for name, run in runs.items()),
@@ -58,13 +60,19 @@ def write(runs: dict[str, Run]) -> None:
     (DOCS / "performance.svg").write_text(chart.margins(bars), encoding="utf-8")
 
 
-def _by_workload(figures: list[Figure]) -> list[str]:
+def _breakdowns(figures: list[Figure]) -> Iterator[str]:
+    for title in dict.fromkeys(figure.table for figure in figures):
+        yield f"### {title or 'By workload'}"
+        yield _by_workload([figure for figure in figures if figure.table == title])
+
+
+def _by_workload(figures: list[Figure]) -> str:
     columns = list(dict.fromkeys(figure.name for figure in figures))
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for figure in figures:
         cells[figure.workload][figure.name] = _amount(figure.value, figure.unit)
     rows = [(name, *(row.get(column, "") for column in columns)) for name, row in cells.items()]
-    return ["### By workload", _table(("Workload", *columns), rows)] if rows else []
+    return _table(("Workload", *columns), rows)
 
 
 def _machines(runs: dict[str, Run]) -> list[str]:

@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import Any
 
 SECTIONS = (
+    "kernels",
+    "libraries",
     "code",
     "vc4c",
     "build",
@@ -38,7 +40,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Figure:
-    """One with a ``workload`` goes in the breakdown by workload, in the column ``name``."""
+    """One with a ``workload`` goes in a breakdown by workload, in the column ``name``."""
 
     name: str
     value: float
@@ -47,6 +49,7 @@ class Figure:
     at_most: float | None = None
     note: str = ""  # such as the two times behind a ratio
     workload: str = ""
+    table: str = ""  # the title of its breakdown, if that is not the common one
 
     @property
     def margin(self) -> float | None:

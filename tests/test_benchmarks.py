@@ -26,6 +26,7 @@ def test_a_new_run_of_one_section_leaves_the_others_in_place(tmp_path, monkeypat
     monkeypatch.setattr(results, "_PATH", tmp_path / "results.json")
     monkeypatch.setattr(report, "DOCS", tmp_path)
     code = [Figure("Gain <all>", 12, "x", at_least=10), Figure("Count", 0, workload="saxpy")]
+    code.append(Figure("Floor", 3, "x", workload="scan", table="Textbook"))
     for name, figures in [
         ("engine", [Figure("Rate", 100, "M/s", at_least=200)]),
         ("code", code),
@@ -39,5 +40,6 @@ def test_a_new_run_of_one_section_leaves_the_others_in_place(tmp_path, monkeypat
     assert "| engine | Rate | 900 M/s |" in page
     assert "100 M/s" not in page
     assert "| saxpy | 0 |" in page
+    assert "### Textbook\n\n| Workload | Floor |\n| --- | --- |\n| scan | 3x |\n\n" in page
     assert "How code is measured." in page
     assert "Gain <all>" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()

@@ -1,1 +1,1 @@
-"""Eleven kernels, with their inputs and numpy references."""
+"""The kernels and library calls that are measured, with their inputs and references."""
