@@ -10,6 +10,7 @@ from vc4rt.compiler.frontend.passes import (
     barrier_loops,
     float_calls,
     spin_locks,
+    subroutines,
     unrolling,
     unspecified,
     vector_stores,
@@ -243,3 +244,22 @@ def test_checks_look_at_types_and_not_at_names():
     assert len(lines(lambda module: checks.check_constructs(module, VC4CL), body)) == 2
     with pytest.raises(ProgramError, match="in k: error: 'double2'"):
         lines(lambda m: checks.check_constructs(m, DEFAULT), "load <2 x double>, ptr null")
+
+
+@pytest.mark.parametrize(("calls", "callee"), [(2, "large"), (9, "large.shared")])
+def test_a_large_built_in_with_many_callers_stays_out_of_line(calls, callee):
+    steps = "".join(f"%v{n + 1} = mul i32 %v{n}, %v0\n" for n in range(80))
+    library = f"""define internal i32 @large(i32 %v0) {{ {steps} ret i32 %v80 }}
+        define i32 @exported(i32 %x) !dbg !1 {{
+          %r = call i32 @large(i32 %x), !dbg !DILocation(line: 1, scope: !1)
+          ret i32 %r
+        }}
+        !llvm.dbg.cu = !{{!2}}
+        !llvm.module.flags = !{{!3}}
+        !0 = !DIFile(filename: "<built-in>", directory: "")
+        !1 = distinct !DISubprogram(name: "f$0", file: !0, spFlags: DISPFlagDefinition, unit: !2)
+        !2 = distinct !DICompileUnit(language: DW_LANG_OpenCL, file: !0)
+        !3 = !{{i32 2, !"Debug Info Version", i32 3}}"""
+    body = "call i32 @exported(i32 %a)\n" * calls + "ret void"
+    module = after(subroutines.outline, body, rest=library)
+    assert next(module.functions["exported"].instructions()).symbol == callee
