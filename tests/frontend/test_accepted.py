@@ -64,6 +64,19 @@ def test_an_inline_definition_is_enough(words):
         assert queue.read(x).tolist() == [5]
 
 
+@pytest.mark.parametrize("words", ["inline", "extern inline", "inline __attribute__((noinline))"])
+@pytest.mark.parametrize("call", ["", "k(x);"])
+def test_an_inline_kernel_is_a_kernel(words, call):
+    source = f"""{words} kernel void k(global int *x) {{ local int n; n = *x; *x = n + 2; }}
+        kernel void other(global int *x) {{ {call} *x *= 10; }}"""
+    with vc4rt.sync.open_context("qpu_sim") as ctx:
+        for program in ctx.build(source), ctx.link([ctx.compile(source)]):
+            x, queue = ctx.create_buffer(np.int32([3])), ctx.create_queue()
+            for name in "k", "other":
+                queue.run(program.kernel(name), (x,), 1)
+            assert queue.read(x).tolist() == [70 if call else 50]
+
+
 DOUBLES = """typedef double real;
     typedef struct { int n; double d; } Pair;
     constant double table[] = {1, 2};

@@ -14,6 +14,7 @@ from vc4rt.compiler.primitives import source_name
 from vc4rt.profiles import Profile
 
 MAX_INSTRUCTIONS = 2_000_000  # in a kernel, after inlining and before optimisation
+KERNEL_BODY = "__clang_ocl_kern_imp_"  # and a kernel's name: the function that the kernel calls
 
 _FLOAT_ARITHMETIC = {"fadd", "fsub", "fmul", "fdiv", "frem", "fneg", "fcmp"}
 _FLOAT_ARITHMETIC |= {cast for cast in CASTS if "fp" in cast}
@@ -126,7 +127,7 @@ def check_inlining(module: Module) -> None:
 
 
 def _display_name(symbol: str) -> str:
-    return source_name(symbol).removeprefix("__clang_ocl_kern_imp_")
+    return source_name(symbol).removeprefix(KERNEL_BODY)
 
 
 def refuse(module: Module, function: Function, made: Instruction | None, message: str) -> NoReturn:

@@ -41,13 +41,13 @@ def read(
     source = clang.Source(given.data, given.name, options, headers, profile)
     source, compiled = _compiled(source)
     module = _load(compiled.bitcode)
-    if _may_lack_inline_functions(module):
-        # To C99, an inline definition is only a hint, and clang drops one that is `noinline`.
+    if _lacks_inline_kernels(module) or _may_lack_inline_functions(module):
+        # To C99, an inline definition is only a hint: clang drops a kernel, or a `noinline` one.
         with suppress(ProgramError):
             spare = _load(clang.compile_program(replace(source, gnu_inline=True)).bitcode)
             for value in (*spare.functions, *spare.global_variables):
                 if not value.is_declaration and value.linkage == llvm.Linkage.external:
-                    value.linkage = "linkonce_odr"
+                    value.linkage = "weak_odr"
             module = link([module, spare])
     if source.doubles:
         module = _with_narrow_printf(module)
@@ -63,6 +63,12 @@ def _compiled(source: clang.Source) -> tuple[clang.Source, clang.Compiled]:
             raise
     source = replace(source, doubles=True)
     return source, clang.compile_program(source)
+
+
+def _lacks_inline_kernels(module: llvm.ModuleRef) -> bool:
+    """clang leaves the function that has such a kernel's body."""
+    names = {function.name for function in module.functions}
+    return any(name.removeprefix(checks.KERNEL_BODY) not in names for name in names)
 
 
 def _may_lack_inline_functions(module: llvm.ModuleRef) -> bool:
