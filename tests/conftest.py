@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -26,3 +27,11 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VC4RT_CACHE_DIR", os.environ.get("VC4RT_CACHE_DIR", str(root / "cache")))
         yield
+
+
+@pytest.fixture
+def sigchld_ignored():
+    """As some hosts have it. Every child process then seems to end with status 0."""
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGCHLD, before)

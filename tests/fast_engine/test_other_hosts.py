@@ -35,7 +35,7 @@ class Host:
     def install(self, source):
         toolchain.compile_object(source, self._target, self._folder / "fragment.o")
         link = "ld.lld", "--allow-multiple-definition", "bare.o", "fragment.o", "-o", "engine"
-        toolchain.run_zig(link, self._folder)
+        toolchain.run_zig(link, self._folder / "engine")
 
     def compare(self, code, seed):
         rig = Rig("interpreted", seed)

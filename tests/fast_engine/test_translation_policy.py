@@ -78,3 +78,11 @@ def test_a_launch_does_not_wait_long_for_a_c_compiler_that_hangs(monkeypatch):
     assert not program_for(code).settle(0)
     released.set()
     assert program_for(code).settle(60)
+
+
+@pytest.mark.usefixtures("sigchld_ignored")
+def test_the_c_compiler_works_and_keeps_its_message_where_sigchld_is_ignored():
+    source = '__attribute__((visibility("default"))) int seven(void) { return 7; }'
+    assert toolchain.load_library(toolchain.compile_library(source)).seven() == 7
+    with pytest.raises(Error, match="unknown type name 'oops'"):
+        toolchain.compile_library("oops x;")

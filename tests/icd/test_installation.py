@@ -67,3 +67,10 @@ def test_zig_builds_it_where_there_is_no_cc(compile_c, require, run, monkeypatch
     monkeypatch.setattr(shutil, "which", lambda name: None)
     folder, host = str(installation.install(tmp_path)), compile_c("tests/icd/host.c")
     assert run(host, "exit_in_flight", OCL_ICD_VENDORS=folder).stderr == ""
+
+
+@pytest.mark.usefixtures("sigchld_ignored")
+def test_the_c_compilers_message_is_kept_where_sigchld_is_ignored(capsys, monkeypatch):
+    monkeypatch.setattr(library, "_entries", lambda: "#error no entries")
+    assert main(["icd", "install", "--dir", "new"]) == 1
+    assert "no entries" in capsys.readouterr().err

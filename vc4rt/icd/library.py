@@ -66,7 +66,7 @@ def build() -> bytes:
         inputs = ("-I", scratch, "-I", str(include), str(_HERE / "shim.c"))
         command = [*_compiler(), *_FLAGS, *inputs, "-o", str(target), *_LINKING]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if done.returncode:
+        if done.returncode or not target.exists():  # the status is 0 if the host ignores SIGCHLD
             message = f"the C compiler could not build the driver:\n{done.stderr.strip()}"
             raise Error(ErrorCode.BUILD_PROGRAM_FAILURE, message)
         return target.read_bytes()

@@ -93,17 +93,17 @@ def compile_object(
 ) -> None:
     """``source`` may include the files of `NATIVE`."""
     arguments = "clang", *_FLAGS, *target, "-I", str(NATIVE), "-x", "c", "-c", "-", "-o"
-    run_zig((*arguments, output.name), output.parent, _prelude() + source, seconds)
+    run_zig((*arguments, output.name), output, _prelude() + source, seconds)
 
 
 def compile_library(source: str, seconds: float = _SECONDS_LIMIT) -> bytes:
     try:
         with tempfile.TemporaryDirectory(prefix="vc4rt-") as name:
-            folder = Path(name)
-            compile_object(source, host_target(), folder / "qpu.o", seconds)
+            library = Path(name, "library")
+            compile_object(source, host_target(), library.with_name("qpu.o"), seconds)
             options = "-dynamic", "-fno-compiler-rt", "-fno-ubsan-rt", "-fallow-shlib-undefined"
-            run_zig(("build-lib", *options, "qpu.o", "-femit-bin=library"), folder)
-            return (folder / "library").read_bytes()
+            run_zig(("build-lib", *options, "qpu.o", "-femit-bin=library"), library)
+            return library.read_bytes()
     except subprocess.TimeoutExpired as error:
         raise _unavailable(f"the C compiler took over {error.timeout:g} s") from error
     except OSError as error:
@@ -111,8 +111,11 @@ def compile_library(source: str, seconds: float = _SECONDS_LIMIT) -> bytes:
 
 
 def run_zig(
-    arguments: tuple[str, ...], folder: Path, text: str = "", seconds: float = _SECONDS_LIMIT
+    arguments: tuple[str, ...], output: Path, text: str = "", seconds: float = _SECONDS_LIMIT
 ) -> None:
+    """Run a command that makes ``output``, in that file's folder."""
+    output.unlink(missing_ok=True)
+    folder = output.parent
     caches = {"ZIG_GLOBAL_CACHE_DIR": str(folder), "ZIG_LOCAL_CACHE_DIR": str(folder)}
     done = subprocess.run(
         [str(_zig()), *arguments],
@@ -122,8 +125,9 @@ def run_zig(
         env=os.environ | caches,
         timeout=seconds,
     )
-    if done.returncode:
-        raise _unavailable(done.stderr.decode(errors="replace") or f"status {done.returncode}")
+    if done.returncode or not output.exists():  # the status is 0 if the host ignores SIGCHLD
+        cause = f"status {done.returncode}" if done.returncode else "the C compiler gave no reason"
+        raise _unavailable(done.stderr.decode(errors="replace") or cause)
 
 
 def load_library(image: bytes) -> ctypes.CDLL:
