@@ -34,7 +34,8 @@ def source_digest(*directories: Path) -> str:
             children[:] = sorted(set(children) - {"__pycache__"})
             for name in sorted(names):
                 if name.endswith((".py", ".cl", ".h", ".ll")) and not name.startswith("."):
-                    parts += name, Path(parent, name).read_bytes()
+                    with open(os.path.join(parent, name), "rb", buffering=0) as file:
+                        parts += name, file.readall()
     return digest(*parts)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 # The QPU's own operations, for the library's use. The SFU's four are good to about 11 bits.
@@ -58,6 +59,7 @@ ATOMICS = frozenset(
 _ALL = HARDWARE | WORK_ITEM | FENCES | ATOMICS | {"barrier", "printf"}
 
 
+@functools.lru_cache(maxsize=4096)
 def source_name(symbol: str) -> str:
     """Return the name that a function has in OpenCL C, given its mangled or plain symbol."""
     mangled = re.match(r"_Z(\d+)", symbol)

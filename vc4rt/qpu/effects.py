@@ -119,8 +119,12 @@ def destinations(instruction: Instruction) -> list[Destination]:
     """Return the writes that can take place. Those of a branch do only if it is taken."""
     # An idle add ALU writes nothing, whatever its condition. An idle mul ALU writes garbage.
     idle = isinstance(instruction, Alu) and instruction.op_add == AddOp.NOP
-    writes = (destination(instruction, alu) for alu in (("mul",) if idle else ("add", "mul")))
-    return [write for write in writes if write.address != Write.NOP and write.cond != Cond.NEVER]
+    writes = []
+    if not idle and instruction.waddr_add != Write.NOP:
+        writes.append(destination(instruction, "add"))
+    if instruction.waddr_mul != Write.NOP:
+        writes.append(destination(instruction, "mul"))
+    return [write for write in writes if write.cond != Cond.NEVER]
 
 
 def lane_values(load: LoadImmediate) -> list[int]:

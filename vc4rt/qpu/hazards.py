@@ -62,9 +62,11 @@ def check(code: bytes) -> list[Hazard]:
                 violations += tuple(broken(bans & uses))
             bans = bans >> SLOT | more_bans
             successors = list(_successors(program, index, jumps))
-            if any(to == _OUTSIDE for to, _ in successors):
-                violations += (Violation(0, "execution leaves the code"),)
-            hazards.update(Hazard(index, *violation) for violation in violations)
+            for to, _ in successors:
+                if to == _OUTSIDE:
+                    violations += (Violation(0, "execution leaves the code"),)
+            for violation in violations:
+                hazards.add(Hazard(index, *violation))
         for successor in successors:
             known = banned.get(successor)
             if successor[0] not in (_ENDED, _OUTSIDE) and (known is None or bans & ~known):
@@ -78,7 +80,7 @@ def _successors(program: list[Instruction], index: int, jumps: _Jumps) -> Iterat
     following = index + 1 if index + 1 < len(program) else _OUTSIDE
     if jumps and jumps[0][0] == 1:
         following, jumps = jumps[0][1], jumps[1:]
-    jumps = tuple((slots - 1, target) for slots, target in jumps)
+    jumps = jumps and tuple((slots - 1, target) for slots, target in jumps)
     if isinstance(instruction, Branch):
         yield following, (*jumps, (DELAY_SLOTS, _target(instruction, index, len(program))))
         if instruction.cond == BranchCond.ALWAYS:

@@ -237,14 +237,24 @@ _WIDTHS: dict[type, tuple[int, ...]] = {
 }
 
 
+def _field(form: type, name: str, width: int) -> tuple[str, int, int, int]:
+    lowest = -(1 << 31) if form is Branch and name == "immediate" else 0
+    limit = Signal.LOAD_IMMEDIATE if name == "sig" else lowest + (1 << width)
+    return name, width, lowest, limit
+
+
+_FIELDS = {
+    form: [_field(form, *each) for each in zip(form.__match_args__, _WIDTHS[form], strict=True)]
+    for form in (Alu, LoadImmediate, Branch)
+}
+
+
 def encode(instruction: Instruction) -> int:
     """Return the instruction's word. A field that does not fit its bits is a `ValueError`."""
     form = type(instruction)
     word = int(_SIGNALS[form])
-    for name, width in zip(form.__match_args__, _WIDTHS[form], strict=True):
+    for name, width, lowest, limit in _FIELDS[form]:
         value = getattr(instruction, name)
-        lowest = -(1 << 31) if form is Branch and name == "immediate" else 0
-        limit = Signal.LOAD_IMMEDIATE if name == "sig" else lowest + (1 << width)
         if not lowest <= value < limit:
             raise ValueError(f"{name} = {value} does not fit its {width} bits")
         word = word << width | value & (1 << width) - 1
@@ -275,4 +285,6 @@ def encode_all(instructions: Iterable[Instruction]) -> bytes:
 
 
 def decode_all(code: bytes) -> list[Instruction]:
-    return [decode(word) for (word,) in struct.iter_unpack("<Q", code)]
+    words = [word for (word,) in struct.iter_unpack("<Q", code)]
+    decoded = {word: decode(word) for word in set(words)}
+    return [decoded[word] for word in words]

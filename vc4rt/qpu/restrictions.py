@@ -12,7 +12,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vc4rt.qpu import effects
-from vc4rt.qpu.effects import ACCUMULATORS, FILE_REGISTERS, SFU, TMU, TMU_POPS, VPM_PORTS
+from vc4rt.qpu.effects import (
+    ACCUMULATORS,
+    FILE_REGISTERS,
+    SFU,
+    TMU,
+    TMU_POPS,
+    VPM_PORTS,
+    Destination,
+    Source,
+)
 from vc4rt.qpu.isa import (
     ROTATE_BY_R5,
     AddOp,
@@ -66,24 +75,28 @@ class Restrictions(NamedTuple):
 
 @lru_cache(maxsize=1 << 14)
 def restrictions(instruction: Instruction) -> Restrictions:
-    uses = sum({_BITS[use] for use in _uses(instruction)})
-    bans = sum({_BITS[use] << SLOT * n for use, slots in _bans(instruction) for n in range(slots)})
-    return Restrictions(tuple(_violations(instruction, uses)), uses, bans)
+    reads, writes = effects.sources(instruction), effects.destinations(instruction)
+    uses = sum({_BITS[use] for use in _uses(instruction, reads, writes)})
+    banned = _bans(instruction, writes)
+    bans = sum({_BITS[use] << SLOT * n for use, slots in banned for n in range(slots)})
+    return Restrictions(tuple(_violations(instruction, reads, writes, uses)), uses, bans)
 
 
 def broken(banned_uses: int) -> list[Violation]:
     return [violation for use, violation in _USES.items() if banned_uses & _BITS[use]]
 
 
-def _uses(instruction: Instruction) -> Iterator[str]:
-    for file, address in effects.sources(instruction):
+def _uses(
+    instruction: Instruction, reads: list[Source], writes: list[Destination]
+) -> Iterator[str]:
+    for file, address in reads:
         if address < FILE_REGISTERS:
             yield f"r{file}{address}"
         if address == Read.UNIFORM:
             yield "uniform"
         if address in (14, Read.UNIFORM) or address in VPM_PORTS:
             yield "not last"
-    for write in effects.destinations(instruction):
+    for write in writes:
         if write.address in SFU:
             yield "sfu"
         if write.address in TMU:
@@ -100,9 +113,9 @@ def _uses(instruction: Instruction) -> Iterator[str]:
             yield "rotate by r5"
 
 
-def _bans(instruction: Instruction) -> Iterator[tuple[str, int]]:
+def _bans(instruction: Instruction, writes: list[Destination]) -> Iterator[tuple[str, int]]:
     """Yield each banned use, and for how many instructions."""
-    for _, file, address, _ in effects.destinations(instruction):
+    for _, file, address, _ in writes:
         if address < FILE_REGISTERS:
             yield f"r{file}{address}", 1
         elif address in ACCUMULATORS:
@@ -124,12 +137,13 @@ def _bans(instruction: Instruction) -> Iterator[tuple[str, int]]:
         yield "branch", 2
 
 
-def _violations(instruction: Instruction, uses: int) -> Iterator[Violation]:
+def _violations(
+    instruction: Instruction, reads: list[Source], writes: list[Destination], uses: int
+) -> Iterator[Violation]:
     if what := effects.illegal(instruction):
         yield Violation(0, what)
     signal = effects.signal(instruction)
-    writes = effects.destinations(instruction)
-    read = [source.address for source in effects.sources(instruction)]
+    read = [source.address for source in reads]
     written = [write.address for write in writes]
 
     requests = sum(address in SFU or address in TMU for address in written)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import ziglang
 
@@ -72,8 +72,7 @@ class Source:
     gnu_inline: bool = False  # an inline definition is an ordinary one too
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(NamedTuple):
     bitcode: bytes
     log: str
     included: set[str]  # the path of each file that it read from the disk

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from vc4rt.profiles import Profile
 
 VERSIONS = (100, 110, 120, 200, 300)  # of OpenCL C, as __OPENCL_C_VERSION__ spells them
 
 
-@dataclass(frozen=True)
-class Extension:
+class Extension(NamedTuple):
     since: int  # the first version of OpenCL C that has it
     core: tuple[int, ...] = ()  # the versions in which every device has it
     optional_core: tuple[int, ...] = ()  # those in which a device that has it needs no pragma

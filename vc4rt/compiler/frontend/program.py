@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -26,8 +27,7 @@ DATA_LAYOUT = (
 )
 
 
-@dataclass(frozen=True)
-class Translated:
+class Translated(NamedTuple):
     module: llvm.ModuleRef
     log: str = ""
     included: frozenset[str] = frozenset()

@@ -9,7 +9,8 @@ import math
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.barriers import mark_saves
@@ -42,8 +43,7 @@ _FEW_OPERANDS = 3
 _FORGET_RELOADS = (opcodes.LABEL, opcodes.CALL, opcodes.BARRIER, opcodes.ENTER_BATCHES)
 
 
-@dataclass
-class Allocation:
+class Allocation(NamedTuple):
     ops: list[Op]  # on `PHYSICAL` registers and numbered slots
     slots: int
     saves: int  # the most registers that one barrier saves

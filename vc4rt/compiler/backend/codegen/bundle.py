@@ -169,8 +169,11 @@ class Bundle:
 
 
 def _ports(halves: list[Half]) -> tuple[Place | None, Place | None] | None:
-    rotation = max((half.op.rotation for half in halves), default=0)
-    return _read_ports([src for half in halves for src in half.srcs], rotation)
+    srcs, rotation = [], 0
+    for half in halves:
+        srcs += half.srcs
+        rotation = rotation or half.op.rotation  # only the mul ALU's can have one
+    return _read_ports(srcs, rotation)
 
 
 def _arrange(halves: list[Half]) -> tuple[Half | None, Half | None, int] | None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from vc4rt.compiler.backend.codegen import opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import allocate
@@ -30,8 +30,7 @@ class Routine:
         return self.function(e, *parameters, **dict(self.options))
 
 
-@dataclass(frozen=True)
-class Shared:
+class Shared(NamedTuple):
     entry: Label
     ops: list[Op]
     clobbers: frozenset[int]

@@ -6,7 +6,7 @@ registers, notes in its lane of `RESUME` where to go on, and hands over to the n
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from vc4rt.compiler.backend.codegen import opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import Allocation
@@ -39,8 +39,7 @@ from vc4rt.qpu.origins import Cause, Origin
 _FINISHED, _NOT_STARTED = 0, 1  # in RESUME, in place of an address
 
 
-@dataclass
-class Expanded:
+class Expanded(NamedTuple):
     ops: list[Op]
     uniforms: list[UniformKey]
     frame_bytes: int

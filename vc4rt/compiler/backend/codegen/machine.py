@@ -111,8 +111,8 @@ class Op:
 
     @property
     def is_copy(self) -> bool:
-        plain = self.cond == Cond.ALWAYS and not (self.sets_flags or self.rotation)
-        return self.opcode is opcodes.MOV and plain
+        moves = self.opcode is opcodes.MOV
+        return moves and self.cond == Cond.ALWAYS and not (self.sets_flags or self.rotation)
 
     @property
     def falls_through(self) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of, is_volatile
 from vc4rt.compiler.backend.analysis.alignment import Alignment
@@ -33,8 +33,7 @@ _ALIGNED = WORD - 3  # the bits that may be set in the address of a buffer or a 
 _BUFFER_SPACES = (AddressSpace.GLOBAL, AddressSpace.CONSTANT)
 
 
-@dataclass
-class Lowered:
+class Lowered(NamedTuple):
     body: list[Node]
     private_bytes: int
 

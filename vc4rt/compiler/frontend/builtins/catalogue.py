@@ -72,22 +72,25 @@ class _Generic(NamedTuple):
 
     def instances(self, name: str) -> Iterator[Definition]:
         """Yield the instances that are called `name`."""
-        if "$" not in self.definition.text:
-            if self.definition.name == name:
-                yield self.definition
+        if (named := self._values_in(name)) is None:
             return
+        used = _VARIABLE.findall(self.definition.header)
+        ranges = {key: values for key, values in self.ranges.items() if key in used}
+        ranges |= {key: [value] for key, value in named.items()}
+        for values in itertools.product(*ranges.values()):
+            text = _substitute(self.definition.text, dict(zip(ranges, values, strict=True)))
+            yield self.definition._replace(name=name, text=text)
+
+    def _values_in(self, name: str) -> dict[str, str] | None:
+        """Return the values that make this definition's name into `name`, if any do."""
+        if "$" not in self.definition.name:
+            return {} if self.definition.name == name else None
         pattern = _VARIABLE.sub(
             lambda variable: f"(?P<{variable[1]}>{'|'.join(self.ranges[variable[1]])})",
             self.definition.name,
         )
-        if not (match := re.fullmatch(pattern, name)):
-            return
-        used = _VARIABLE.findall(self.definition.header)
-        ranges = {key: values for key, values in self.ranges.items() if key in used}
-        ranges |= {key: [value] for key, value in match.groupdict().items()}
-        for values in itertools.product(*ranges.values()):
-            text = _substitute(self.definition.text, dict(zip(ranges, values, strict=True)))
-            yield self.definition._replace(name=name, text=text)
+        match = re.fullmatch(pattern, name)
+        return match.groupdict() if match else None
 
 
 def _substitute(text: str, values: dict[str, str]) -> str:
