@@ -27,7 +27,11 @@ class RandomTiles:
         rng = self.rng
         self.local_size = rng.choice(GROUPS)
         self.g = math.prod(self.local_size)
-        counts = [rng.randint(1, 3 if self.g > 32 else 7), rng.randint(1, 3), rng.randint(1, 2)]
+        counts = [
+            rng.randint(1, 3 if self.g > 32 else 7),
+            rng.choice([1, 2, 3, 5]),
+            rng.randint(1, 2),
+        ]
         self.global_size = tuple(
             n * count for n, count in zip(self.local_size, counts, strict=False)
         )
@@ -203,7 +207,10 @@ class RandomTiles:
                 "{0} * {0}",
             ]
         )
-        self._fill(tile, size, copy, type_)
+        if rng.random() < 0.3:
+            self._fill_with_halo(tile, size, type_)
+        else:
+            self._fill(tile, size, copy, type_)
         with self._maybe_if():
             for _ in range(rng.randint(1, 2)):
                 index = rng.choice(["lid + {}", "{}", f"lid % {row} * {row} + {{}}", "v / 4 + {}"])
@@ -212,6 +219,24 @@ class RandomTiles:
                     fits = index == "lid + {}" and count == "3" and size > self.g + 2
                     self._mix(f"{tile}[({index.format(i)}){'' if fits else f' % {size}'}]")
         self._barrier()
+
+    def _fill_with_halo(self, tile, size, type_):
+        """Some loads would leave the buffer but for their tests."""
+        with self._for("lid", f"{{}} < {size}", "{} + size") as i:
+            with self._if(f"{i} % 5 == 0"):
+                self._set(f"{tile}[{i}]", self._guarded_load(f"group + {i}"), type_)
+            with self._if(f"{i} % 5 != 0"):
+                self._set(f"{tile}[{i}]", self._guarded_load(self.rng.choice([i, "x"])), type_)
+        self._barrier()
+
+    def _guarded_load(self, index):
+        value, shift = self._let("7"), self.rng.choice([1, 2, 20])
+        forms = [(f"{index} >= {shift}", f"{index} - {shift}")]
+        forms += [(f"{index} < {shift}", f"{index} + {INPUTS - shift}")]
+        test, at = self.rng.choice(forms)
+        with self._if(test):
+            self._set(value, f"src[{at}]")
+        return value
 
     def _tree(self):
         part = self._local(self.g)
@@ -341,6 +366,7 @@ class RandomTiles:
             for _ in range(self.rng.randint(1, 4)):
                 column = self.rng.choice(["x + 1", "max(x, 1u) - 1", "min(x + 2, w - 1)", "3 * x"])
                 self._mix(f"src[y % 4 * w + {column}]")
+            self._mix(self._guarded_load(self.rng.choice(["x", "y", "lid"])))
 
     def _private(self):
         array, size = f"p{next(self._names)}", self.rng.choice([2, 5, 20, 70])

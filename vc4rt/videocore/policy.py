@@ -85,7 +85,7 @@ def _is_kept(value: int, role: Role, launch: KernelLaunch) -> bool:
     if role is Role.STRIDE:
         return value <= max(buffers, default=0) or value <= _SMALL_VALUE
     if role is Role.OFFSET:
-        return value == 0
+        return value in (0, *launch.global_size) or value in buffers or 4 * value in buffers
     return role is Role.BOUND and (
         value <= _SMALL_VALUE
         or value // (value & -value) < _ROUND_FACTOR

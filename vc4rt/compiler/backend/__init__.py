@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
 from vc4rt.compiler.backend import optimize, pressure
 from vc4rt.compiler.backend.analysis import signature
 from vc4rt.compiler.backend.analysis.data import ConstantData
 from vc4rt.compiler.backend.analysis.roles import roles
-from vc4rt.compiler.backend.codegen.kernel import generate
-from vc4rt.compiler.backend.codegen.select import Selector
+from vc4rt.compiler.backend.codegen.kernel import compile_body
 from vc4rt.compiler.backend.inspector import Dump, Inspector
-from vc4rt.compiler.backend.ir import Node
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering, Lowered
 from vc4rt.compiler.llvm import module as llvm
 from vc4rt.compiler.llvm import parser
 from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.profiles import Profile
-from vc4rt.qpu import hazards
 from vc4rt.qpu.executable import Code, Executable, Kernel
 from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import padded
@@ -65,24 +61,17 @@ def specialise(
 
     The result uses the constant data that `compile_module` made of the same text.
     """
-    from vc4rt.compiler.backend.specialised import best_version  # only this needs numpy
+    from vc4rt.compiler.backend.specialised import compile_tiles  # only this needs numpy
 
     module = parser.parse(text)
     (chosen,) = (each for each in module.kernels if each.name == kernel)
     constants = ConstantData(module)
     lowering = KernelLowering(module, constants, chosen, None)
-    described, inspect = _signature(lowering, profile), Inspector(dump)
-    if not lowering.uses_printf and (version := best_version(lowering, described, shape, inspect)):
-        code = _generate(version.body, version.private_bytes, inspect)
-        return Kernel(
-            replace(described, local_bytes=version.local_bytes),
-            replace(code, tables=version.tables),
-            cooperative=lowering.cooperative,
-            uses_atomics=lowering.uses_atomics,
-            fresh_local=version.streams,
-            tile=version.choices.tile.size,
-            local_alignment=lowering.placement.local.alignment,
-        )
+    described = _signature(lowering, profile)
+    if not lowering.uses_printf and (
+        tiled := compile_tiles(lowering, described, shape, Inspector(dump))
+    ):
+        return tiled
     if shape.local_size is None or signature.group_size(chosen):
         return None
     return _kernel(module, constants, chosen, profile, dump, padded(shape.local_size, 1))
@@ -142,12 +131,4 @@ def _code(lowered: Lowered, dump: Dump | None) -> Code:
     for run in _PASSES:
         run(lowered.body)
         inspect.body(run.__name__, lowered.body)
-    return _generate(lowered.body, lowered.private_bytes, inspect)
-
-
-def _generate(body: list[Node], private_bytes: int, inspect: Inspector) -> Code:
-    code = generate(Selector(body), private_bytes, inspect)
-    if found := hazards.check(code.instructions):
-        message = f"internal error: the compiler made code with a hazard: {found[0]}"
-        raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
-    return code
+    return compile_body(lowered.body, lowered.private_bytes, inspect)

@@ -41,6 +41,7 @@ PURE = ALU | SFU | COMPARISONS | {"select", "rotate", "broadcast", "vector", "ca
 # The attribute of load_block, store_block and atomic_block is a `Block`. They take one uniform
 # address, and then their vectors.
 IDLE = WORD
+SELDOM = 0.1
 READ_ONLY = 1  # the attribute of a gather from memory that nothing stores to during the launch
 AFTER_STORES = 2  # that of one that must not be requested before the stores above it have ended
 READS = frozenset({"gather", "load", "load_block"})
@@ -188,7 +189,11 @@ class Guard:
     condition: Value
     body: list[Node] = field(default_factory=list)
     phis: list[Phi] = field(default_factory=list)
-    cold: bool = False  # it seldom runs
+    chance: float | None = None  # that it runs, where that is known
+
+    @property
+    def cold(self) -> bool:
+        return self.chance is not None and self.chance <= SELDOM
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from vc4rt.compiler.backend.analysis.accesses import Accesses, accesses_of
 from vc4rt.compiler.llvm.flow import Flow
 from vc4rt.compiler.llvm.module import Instruction, Kernel
 from vc4rt.qpu.shape import Role
+from vc4rt.signature import AddressSpace
 
 _IDS = ("get_global_id", "get_local_id", "get_group_id")
 _CLAMPS = ("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax")
@@ -25,7 +26,7 @@ def roles(kernel: Kernel, flow: Flow, accesses: Accesses) -> tuple[Role, ...]:
     uses = _Uses(kernel, flow, accesses)
     strides, bounds = uses.sources(uses.strides()), uses.sources(uses.bounds())
     # What is compared with an id and also added to an index is a position, such as a pivot's.
-    bounds -= uses.sources(uses.pointers, lambda made: not _chooses(made))
+    bounds -= uses.sources(uses.buffer_pointers, lambda made: not _chooses(made))
     ranked = (Role.STRIDE, strides), (Role.BOUND, bounds), (Role.OFFSET, uses.addressing)
     return tuple(
         next((role for role, names in ranked if argument.name in names), Role.NONE)
@@ -48,6 +49,11 @@ class _Uses:
         ids = [name for name, made in self._made.items() if made.detail in _IDS]
         self._indices = _closure([*ids, *self._counters], self._users.__getitem__)
         self.pointers = [a.pointer.value for a in accesses.all if isinstance(a.pointer.value, str)]
+        self.buffer_pointers = [
+            a.pointer.value
+            for a in accesses.all
+            if isinstance(a.pointer.value, str) and a.pointer.type.space == AddressSpace.GLOBAL
+        ]
         self.addressing = self.sources(self.pointers)
 
     def sources(

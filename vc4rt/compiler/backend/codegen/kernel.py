@@ -26,13 +26,23 @@ from vc4rt.compiler.backend.codegen.opcodes import Opcode
 from vc4rt.compiler.backend.codegen.regions import regions_of
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.compiler.backend.inspector import Inspector
-from vc4rt.qpu import claims
+from vc4rt.compiler.backend.ir import Node
+from vc4rt.errors import BuildError, ErrorCode
+from vc4rt.qpu import claims, hazards
 from vc4rt.qpu.executable import Code, Uniform
 from vc4rt.qpu.isa import SEMAPHORE_DECREMENT, BranchCond, encode_all
 from vc4rt.qpu.origins import Cause, Origin
 
 _SHARED_CONSTANTS = 20
 _OVERHEAD = Origin(cause=Cause.WORK_ITEM_LOOP)
+
+
+def compile_body(body: list[Node], private_bytes: int, inspect: Inspector) -> Code:
+    code = generate(Selector(body), private_bytes, inspect)
+    if found := hazards.check(code.instructions):
+        message = f"internal error: the compiler made code with a hazard: {found[0]}"
+        raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
+    return code
 
 
 def generate(selected: Selector, private_bytes: int, inspect: Inspector) -> Code:

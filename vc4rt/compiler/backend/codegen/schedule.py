@@ -207,5 +207,5 @@ class _Scheduler:
             return None
         dense = web.users[-1].index - task.index <= _NEAR + _NEAR_PER_USE * len(web.users)
         soon = web.users[1].waiting <= 1 + (web.users[1].index - task.index <= _ADJACENT)
-        rotated = any(user.op.rotation for user in web.users)
+        rotated = any(user.op.rotation for user in web.users) and (dense or len(free) > 2)
         return free[0] if rotated or (dense and (soon or len(free) > 1)) else None

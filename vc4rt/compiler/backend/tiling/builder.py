@@ -216,7 +216,12 @@ class TileBuilder(AffineBuilder):
         if (numbers := self.numbers(index)) is not None:
             return self.table(table[np.minimum(numbers, len(table) - 1)])
         entries = np.asarray(as_signed(table))
-        return self._affine_lookup(entries, index) or self.make(
+        if affine := self._affine_lookup(entries, index):
+            return affine
+        index, steps = self("min", self("max", index, 0), len(table) - 1), np.diff(entries)
+        if len(steps) and not np.ptp(steps):
+            return self("add", self("mul", index, int(steps[0])), int(entries[0]))
+        return self.make(
             "lookup",
             (index,),
             self.intern(table & WORD),
@@ -225,9 +230,6 @@ class TileBuilder(AffineBuilder):
         )
 
     def _affine_lookup(self, entries: Table, index: Value) -> Value | None:
-        steps = np.diff(entries)
-        if len(steps) and not np.ptp(steps):
-            return self("add", self("mul", index, int(steps[0])), int(entries[0]))
         varying, terms, _ = self.form(index)
         spans = [range(low, high + 1) for low, high in (self.range(atom) for atom, _ in terms)]
         if varying or math.prod(map(len, spans)) * (self.width(index) or 1) > _MOST_POINTS:
@@ -254,11 +256,8 @@ class TileBuilder(AffineBuilder):
             return words
         dynamic, static = self.split_mask(mask)
         offset = self.offset(address)
-        if (
-            not form.varying
-            and static.op == "table"
-            and (self.items == LANES or not np.ndim(offset))
-        ):
+        known = not form.varying and not self.width(dynamic)
+        if known and static.op == "table" and (self.items == LANES or not np.ndim(offset)):
             # Idle elements may as well load what a neighbour does.
             mask = dynamic
             if isinstance(offset, np.ndarray):

@@ -36,10 +36,11 @@ class Unrolling(NamedTuple):
 
 @dataclass
 class Chances:
-    """What other `Unrolling` would change."""
+    """Which other choices would change anything."""
 
     over_budget: bool = False
     counted: bool = False
+    interior: bool = False
 
 
 class TileLanes(Lanes):

@@ -32,14 +32,14 @@ from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES, LANES, QPUS
 # Guesses, where only the data could tell.
 _TRIPS = 24
 _RARE = 0.1  # how often a guard runs that the sample skipped
-_SCATTERED_LINES = 3  # touched by a vector whose addresses come from data
+_SCATTERED_LINES = 6  # touched by a vector whose addresses come from data
 # The mutex is shared by all QPUs, so a slot under it is worth several instructions.
 _SERIAL_WEIGHT = QPUS // 2
 _LOCKING = 6  # instructions under the mutex, beside those for rows and rectangles
 _ROUTINE = 25  # instructions with which a general load, store or atomic examines its addresses
 _DMA_SHARE = 0.7  # of the time under the mutex, for which the path to memory is busy
 _UNPAIRED = 0.5  # of the less busy ALU's operations, that find no partner
-_REGISTERS = 56  # that are left for values
+_REGISTERS = 52  # that are left for values
 _TRANSFERS_PER_SPILL = 4
 _MUL_ALU = frozenset({"fmul", "mul24", "rotate", "broadcast"})
 _CACHED_INSTRUCTIONS = timing.INSTRUCTION_CACHE_LINES * LINE_BYTES // INSTRUCTION_BYTES
@@ -67,7 +67,11 @@ class Estimate:
     slots: float  # from the launch's start to its end
     tile_slots: float  # that a QPU takes for one tile
     instructions: int
-    spills: bool
+    pressure: int  # the most values that are live at once
+
+    @property
+    def spills(self) -> bool:
+        return self.pressure > _REGISTERS
 
 
 @dataclass
@@ -93,8 +97,8 @@ def estimate(legal: Legal, sample: Sample, tiles: int) -> Estimate:
     each = max(timing.queueing(demands, [1] * qpus) @ demands, memory + mutex * _DMA_SHARE) * qpus
     size = int(sum(body.instructions for body in walker.bodies))
     first_fetches = size * timing.RAM_LATENCY * INSTRUCTION_BYTES / LINE_BYTES
-    spills = max(walker.peaks.values(), default=0) > _REGISTERS
-    return Estimate(each * -(-tiles // QPUS) + first_fetches, each, size, spills)
+    peak = max(walker.peaks.values(), default=0)
+    return Estimate(each * -(-tiles // QPUS) + first_fetches, each, size, peak)
 
 
 class _Walker:
@@ -128,7 +132,9 @@ class _Walker:
                 peak = max(peak, self.visit(node.body, 1 if outermost else runs * trips))
                 add += len(node.phis)
             elif isinstance(node, Guard):
-                peak = max(peak, self.visit(node.body, runs * self._chance(source)))
+                peak = max(
+                    peak, self.visit(node.body, runs * (node.chance or self._chance(source)))
+                )
                 add += 1 + DELAY_SLOTS + len(node.phis) / 2
             elif isinstance(node, Value) and node.op == "gather":
                 gathers.append(source)

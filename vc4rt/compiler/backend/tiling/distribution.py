@@ -102,8 +102,8 @@ class _Distribution(Rewriter):
         """Whether the data decide how long it runs, so that each vector should go by itself."""
         if isinstance(node, Loop) and node.condition in self._from_data:
             return True
-        # The slices of a guard could not share a store's transfer.
-        stores = any(value.op == "store" for value in values_in(node.body))
+        # The slices of a guard could not share a transfer.
+        stores = any(value.op in ("store", "atomic") for value in values_in(node.body))
         return node.condition in self._from_data and not stores
 
     def _distribute(self, old: Loop | Guard, width: int) -> bool:

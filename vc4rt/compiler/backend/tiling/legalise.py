@@ -83,7 +83,7 @@ class _Legaliser:
                         phi.after = self._get(old.after)
             else:
                 assert isinstance(node, Guard)
-                guard = Guard(self._get(node.condition), cold=node.cold)
+                guard = Guard(self._get(node.condition), chance=node.chance)
                 self.sources[guard] = node
                 befores = [self._get(phi.before) for phi in node.phis]
                 with b.inside(guard):
@@ -110,10 +110,7 @@ class _Legaliser:
             case "shuffle":
                 return self._shuffle(old, args)
             case "lookup":
-                table = tile.attached(old)
-                index = b("min", b("max", args[0], 0), len(table) - 1)
-                low, high = tile.range(old.args[0])
-                return self._lookup(table, args[0] if low >= 0 and high < len(table) else index)
+                return self._lookup(tile.attached(old), args[0])
             case op if op in PURE:
                 return b(op, *args)
             case "gather":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,7 @@ from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.control import Chances, TileControl, TileLanes, Unrolling
+from vc4rt.compiler.backend.tiling.interior import Interior, interior_of
 from vc4rt.compiler.backend.tiling.ir import ANYTHING, LocalAccess
 from vc4rt.compiler.backend.tiling.memory import (
     LocalVariable,
@@ -33,23 +34,31 @@ from vc4rt.signature import AddressSpace
 
 _PRIVATE_WORDS = 96  # in registers: once their indices are constant, few are live at once
 _MOST_INDEXED_WORDS = 40  # registers for the private arrays that a varying index chooses from
-_ORIGIN = ROW_BYTES  # of local addresses in registers, so that none is null
+# Around local memory, so that no address is null and a block may take in idle neighbours.
+_MARGIN = 2 * ROW_BYTES
 
 
 @dataclass
 class LoweredTile:
     b: TileBuilder
     body: list[Node]
-    promoted_bytes: int  # of local memory
-    ram_bytes: int
     private_bytes: int  # for each lane
-    chances: Chances
-    ram_accesses: dict[Value, LocalAccess]
+    ram_bytes: int = 0  # of local memory
+    local: dict[str, LocalVariable] = field(default_factory=dict)
+    ram_accesses: dict[Value, LocalAccess] = field(default_factory=dict)
+    indexed: dict[str, int] = field(default_factory=dict)  # as in `PrivateMemory`
+    positions: dict[int, Value] = field(default_factory=dict)
+    chances: Chances = field(default_factory=Chances)
+
+    @property
+    def promoted_bytes(self) -> int:
+        return max((v.end for v in self.local.values() if v.in_registers), default=0)
 
 
 class TileLowering:
     def __init__(self, kernel: KernelLowering, shape: LaunchShape, ndrange: NDRange) -> None:
         self._kernel, self._shape, self._ndrange = kernel, shape, ndrange
+        self.aliased = shape.aliased
         self._stale = kernel.ordering.stale_loads(shape.aliased)
         arguments = kernel.kernel.arguments
         self._made = {made.name: made for made in kernel.kernel.instructions()}
@@ -86,40 +95,52 @@ class TileLowering:
         reads = (access for made in seen for access in accesses_of(made) if access.reads)
         return all(access.pointer.type.space != AddressSpace.LOCAL for access in reads)
 
-    def lower(self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str]) -> LoweredTile:
+    def lower(
+        self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str], has_interior: bool
+    ) -> LoweredTile:
         """``in_ram`` names local variables. Private arrays go there if their indices require it."""
-        lowered, indexed = self._lower(tile, unrolling, in_ram)
+        lowered = self._lower(tile, unrolling, in_ram, ())
         room, too_large = _MOST_INDEXED_WORDS, set()
-        for name, words in sorted(indexed.items(), key=lambda item: item[1]):
+        for name, words in sorted(lowered.indexed.items(), key=lambda item: item[1]):
             if (room := room - words * tile.vectors) < 0:
                 too_large.add(name)
-        return self._lower(tile, unrolling, in_ram | too_large)[0] if too_large else lowered
+        interior: Interior = ()
+        if self._ndrange.global_size:
+            interior = interior_of(lowered.b, lowered.body, lowered.positions)
+        if too_large or (interior and has_interior):
+            lowered = self._lower(tile, unrolling, in_ram | too_large, interior * has_interior)
+        lowered.chances.interior = bool(interior)
+        return lowered
 
     def _lower(
-        self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str]
-    ) -> tuple[LoweredTile, dict[str, int]]:
+        self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str], interior: Interior
+    ) -> LoweredTile:
         kernel, b = self._kernel, TileBuilder(tile.width, self._data)
-        lanes, items = TileLanes(b), TileItems(b, tile, self._ndrange)
+        items = TileItems(b, tile, self._ndrange)
         placement = PrivatePlacement(kernel.kernel, kernel.accesses, _PRIVATE_WORDS, in_ram)
-        private = TilePrivateMemory(lanes, placement, kernel.accesses)
         uniformity = Uniformity(kernel.flow, partial(tile.varies, self._ndrange.local_size))
-        with items.each():
+        lowered = LoweredTile(b, b.body, placement.frame_bytes * tile.vectors)
+
+        def build() -> None:
+            lanes = TileLanes(b)
+            private = TilePrivateMemory(lanes, placement, kernel.accesses)
             values = kernel.bind_names(b, private, partial(self._argument_word, b))
-            local = self._place_locals(b, tile, self._with_aliases(in_ram), values)
+            lowered.local = self._place_locals(b, tile, self._with_aliases(in_ram), values)
             lanes.mask = items.real
             changes = partial(kernel.private_changes, private)
             control = TileControl(lanes, kernel.flow, uniformity, values, changes, unrolling)
-            memory = TileMemory(lanes, private, local, self._changing)
+            memory = TileMemory(lanes, private, lowered.local, self._changing)
             kernel.lower_body(lanes, control, memory, items, self._stale)
-        promoted, ram = (
-            max((v.end for v in local.values() if v.in_registers == kind), default=0)
-            for kind in (True, False)
+            lowered.ram_accesses |= memory.in_ram
+            lowered.indexed |= private.indexed
+            lowered.chances, lowered.positions = control.chances, items.positions
+
+        items.each(interior, build)
+        ram = max(
+            (v.end + _MARGIN for v in lowered.local.values() if not v.in_registers), default=0
         )
-        ram = align_up(ram, max(kernel.placement.local.alignment, 2 * ROW_BYTES))
-        size = placement.frame_bytes * tile.vectors
-        return LoweredTile(
-            b, b.body, promoted, ram, size, control.chances, memory.in_ram
-        ), private.indexed
+        lowered.ram_bytes = align_up(ram, max(kernel.placement.local.alignment, 2 * ROW_BYTES))
+        return lowered
 
     def _argument_word(self, b: TileBuilder, argument: Argument, part: int, index: int) -> Value:
         position = self._positions[argument.name]
@@ -147,7 +168,7 @@ class TileLowering:
         groups = [-(-size // each) for size, each in zip(tile.size, local_size, strict=True)]
         places = [p // size for p, size in zip(tile.positions()[0], local_size, strict=True)]
         group = np.ravel_multi_index(places, groups, order="F")
-        ends, placed = {True: _ORIGIN, False: 0}, {}
+        ends, placed = dict.fromkeys((True, False), _MARGIN), {}
         for name, (size, alignment) in self.local_variables.items():
             in_registers, size = name not in in_ram, align_up(size, max(alignment, 4))
             start = align_up(ends[in_registers], max(alignment, ROW_BYTES))

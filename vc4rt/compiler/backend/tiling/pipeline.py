@@ -9,6 +9,7 @@ from vc4rt.compiler.backend import optimize
 from vc4rt.compiler.backend.inspector import Inspector
 from vc4rt.compiler.backend.ir import Node
 from vc4rt.compiler.backend.tiling import cost
+from vc4rt.compiler.backend.tiling.accumulation import find_totals
 from vc4rt.compiler.backend.tiling.combining import combine_loads
 from vc4rt.compiler.backend.tiling.control import Chances, Unrolling
 from vc4rt.compiler.backend.tiling.distribution import distribute
@@ -35,6 +36,7 @@ class Choices:
     unrolling: Unrolling
     in_ram: frozenset[str] = frozenset()  # local variables
     recomputes: bool = True  # see `promote`
+    interior: bool = False  # tiles that are clear of all borders have code of their own
     strip: int = 0  # vectors for each turn of a loop over the tile, or 0 for no such loop
 
 
@@ -62,13 +64,15 @@ def make_version(
         inspect.body(stage, body, OPERATIONS, LEAVES)
         return body
 
-    lowered = lowering.lower(choices.tile, choices.unrolling, choices.in_ram)
+    lowered = lowering.lower(choices.tile, choices.unrolling, choices.in_ram, choices.interior)
     b, body = lowered.b, finish("lower", lowered.body)
     if settled := settled_loads(body, lowered.ram_accesses):
         body = finish("stream", stream(b, body, settled, lowered.ram_bytes))
     body = finish("uniform phis", find_uniform_phis(b, body))
-    if lowered.promoted_bytes:
-        body = finish("promote", promote(b, body, lowered.promoted_bytes, choices.recomputes))
+    totals = [] if lowering.aliased else find_totals(b, body, lowered.promoted_bytes)
+    if lowered.promoted_bytes or totals:
+        promoted = promote(b, body, lowered.promoted_bytes, totals, choices.recomputes)
+        body = finish("promote", promoted)
     separable, frame_bytes = can_strip_mine(body), lowered.private_bytes * LANES
     if choices.strip:
         body, frame_bytes = strip_mine(b, body, choices.strip * LANES, frame_bytes)

@@ -13,9 +13,17 @@ from functools import partial
 import numpy as np
 
 from vc4rt.compiler.backend.ir import NEUTRAL, WORD, Guard, Loop, Node, Transfer, Value, walk
+from vc4rt.compiler.backend.tiling.accumulation import Totals
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.contents import Contents
-from vc4rt.compiler.backend.tiling.ir import ANYTHING, LOCAL, LocalAccess, Table, UnsuitableError
+from vc4rt.compiler.backend.tiling.ir import (
+    ANYTHING,
+    LocalAccess,
+    Table,
+    UnsuitableError,
+    filled,
+    vectors_of,
+)
 from vc4rt.compiler.backend.tiling.recompute import can_recompute, recompute
 from vc4rt.compiler.backend.tiling.rewriter import Rewriter
 from vc4rt.compiler.backend.tiling.scans import Segments, apply_atomic
@@ -27,28 +35,31 @@ _MOST_CASES = 4  # of a uniform index, that are each given code with constant ad
 _MOST_RECOMPUTED = 64  # operations
 
 
-def promote(b: TileBuilder, body: list[Node], size: int, recomputes: bool) -> list[Node]:
+def promote(
+    b: TileBuilder, body: list[Node], size: int, totals: list[Totals], recomputes: bool
+) -> list[Node]:
     """With ``recomputes``, a reader repeats the writer's work where that is only a few loads."""
-    return _Promotion(b, size, recomputes).run(body)
+    return _Promotion(b, size, totals, recomputes).run(body)
 
 
 class _Promotion(Rewriter):
-    def __init__(self, b: TileBuilder, size: int, recomputes: bool) -> None:
+    def __init__(self, b: TileBuilder, size: int, totals: list[Totals], recomputes: bool) -> None:
         super().__init__(b)
-        self._memory = Contents.undefined(size)
-        self._recomputes = recomputes
+        self._memory = Contents.undefined(max([size, *(each.local.end for each in totals)]))
+        self._totals, self._recomputes = totals, recomputes
+        self._totalled = {atomic: each for each in totals for atomic in each.atomics}
         self._within_tile = False
         self._guard_ends: list[Callable[[], None]] = []
 
     def value(self, old: Value) -> Value:
-        if old.op not in LOCAL:
+        if not (access := self._access(old)):
             return super().value(old)
-        b, access = self.b, old.attr
-        assert isinstance(access, LocalAccess)
-        address, mask, *operands = map(self.get, old.args)
+        b, (address, mask, *operands) = self.b, map(self.get, old.args)
+        if totals := self._totalled.get(old):
+            address = b("add", b("sub", address, totals.buffer), access.start - totals.offset)
         if mask is b.false:
             return b.undef
-        combines = old.op != "local_atomic" or access.operation in NEUTRAL
+        combines = not access.operation or access.operation in NEUTRAL
         if not (cases := combines and list(self._cases(address))):
             return self._indexed(old.op, access, address, mask, operands)
         result = b.undef
@@ -66,6 +77,11 @@ class _Promotion(Rewriter):
                 found = self._atomic(addresses, access.operation, dynamic, operands[0])
                 result = b.select(chosen, found, result)
         return result
+
+    def _access(self, old: Node) -> LocalAccess | None:
+        if isinstance(old, Value) and old in self._totalled:
+            return self._totalled[old].local
+        return old.attr if isinstance(old, Value) and isinstance(old.attr, LocalAccess) else None
 
     def _cases(self, address: Value) -> Iterator[tuple[Value, Table]]:
         """Yield each table that the addresses may be, with the test for whether they are."""
@@ -159,10 +175,15 @@ class _Promotion(Rewriter):
         """Return the addresses of those words, in whole rows, for each variable."""
         b, rows = self.b, dict[tuple[int, int], set[int]]()
         for node in walk(body):
-            if isinstance(node, Value) and node.op in LOCAL - {"local_load"}:
-                assert isinstance(node.attr, LocalAccess)
-                start, end, size, _ = node.attr
-                if (numbers := b.numbers(node.args[0])) is not None:
+            if (
+                isinstance(node, Value)
+                and node.op != "local_load"
+                and (access := self._access(node))
+            ):
+                start, end, size, _ = access
+                if node in self._totalled:
+                    touched = np.arange(start, end)
+                elif (numbers := b.numbers(node.args[0])) is not None:
                     first = np.broadcast_to(numbers, b.items)[b.active(node.args[1], b.items)]
                     touched = np.concatenate([first, first + size - 1])
                 else:
@@ -180,9 +201,33 @@ class _Promotion(Rewriter):
         return groups
 
     def loop(self, old: Loop) -> None:
-        # Nothing lasts from one tile to the next.
-        b, groups = self.b, self._stored_in(old.body) if self._within_tile else []
-        self._within_tile = True
+        if self._within_tile:
+            self._loop(old, self._stored_in(old.body))
+            return
+        # Only the totals last from one tile to the next.
+        b, self._within_tile = self.b, True
+        groups = [_padded(np.arange(t.local.start, t.local.end, 4)) for t in self._totals]
+        for totals, words in zip(self._totals, groups, strict=True):
+            self._set_words(words, b.const(NEUTRAL[totals.local.operation]))
+        self._loop(old, groups)
+        for totals, words in zip(self._totals, groups, strict=True):
+            for row in vectors_of(words):
+                self._apply(totals, row)
+
+    def _apply(self, totals: Totals, row: Table) -> None:
+        """Leave out the words that are unchanged, which may not even be in the buffer."""
+        b, operation, used = self.b, totals.local.operation, row != ANYTHING
+        b.origin = totals.atomics[0].origin
+        offsets = filled(row, used) - totals.local.start + totals.offset
+        words = self._words(row)
+        mask = b("and", b.nonzero(b("xor", words, NEUTRAL[operation])), b.table(used))
+        args = b("add", totals.buffer, b.table(offsets)), mask, words
+        b.effect(
+            "atomic", *args, attr=Transfer(operation=operation), claim=totals.claim, width=LANES
+        )
+
+    def _loop(self, old: Loop, groups: list[Table]) -> None:
+        b = self.b
         befores = [self._words(words) for words in groups]
         loop = self.enter(old)
         phis = [b.carry(loop, v, width=len(w)) for v, w in zip(befores, groups, strict=True)]

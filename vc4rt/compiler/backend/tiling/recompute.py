@@ -43,58 +43,63 @@ def recompute(
     constant: Callable[[Table], Value] | None = None,
 ) -> Value:
     """Return what a shuffle would. ``constant`` turns the shuffle of a table into a value."""
-    known = which != ANYTHING
-    if not known.any():
-        return b.undef
-    used, which = np.unique(filled(which, known), return_inverse=True)
-    values = tuple(sources[number] for number in used)
-    return _Merge(b, which, filled(element, known), constant or b.table)(values)
+    return _Merge(b, constant or b.table).among(sources, which, element)
 
 
 class _Merge:
     """Makes one expression of several, of which each element wants one.
 
-    Where they have the same shape, only their tables differ. None stands for any value.
+    Where they have the same shape, only their tables differ. An element that wants none of them
+    takes a neighbour's place, in all the tables alike, so it loads only what some writer loaded.
     """
 
-    def __init__(
-        self, b: TileBuilder, which: Table, element: Table, constant: Callable[[Table], Value]
-    ) -> None:
-        self._b, self._which, self._element, self._constant = b, which, element, constant
+    def __init__(self, b: TileBuilder, constant: Callable[[Table], Value]) -> None:
+        self._b, self._constant = b, constant
         self._done: dict[Hashable, Value] = {}
 
-    def __call__(self, values: tuple[Value | None, ...]) -> Value:
-        if values not in self._done:
-            self._done[values] = self._merge(values)
-        return self._done[values]
+    def among(self, sources: Sequence[Value], which: Table, element: Table) -> Value:
+        undefined = [n for n, source in enumerate(sources) if source is self._b.undef]
+        known = (which != ANYTHING) & ~np.isin(which, undefined)
+        if not known.any():
+            return self._b.undef
+        used, which = np.unique(filled(which, known), return_inverse=True)
+        element = filled(element, known)
+        pattern = which.tobytes(), element.tobytes()
 
-    def _merge(self, values: tuple[Value | None, ...]) -> Value:
-        b = self._b
-        values = tuple(None if value is b.undef else value for value in values)
-        present = [value for value in values if value]
-        if not present:
-            return b.undef
-        first = present[0]
-        if not b.width(first) and all(value is first for value in present):
+        def merged(values: Sequence[Value]) -> Value:
+            if (key := (*values, pattern)) not in self._done:
+                self._done[key] = self._merge(values, which, element, merged)
+            return self._done[key]
+
+        return merged([sources[number] for number in used])
+
+    def _merge(
+        self,
+        values: Sequence[Value],
+        which: Table,
+        element: Table,
+        merged: Callable[[Sequence[Value]], Value],
+    ) -> Value:
+        b, first = self._b, values[0]
+        if not b.width(first) and all(value is first for value in values):
             return first
-        shape = self._shape(first)
-        same = [value if value and self._shape(value) == shape else None for value in values]
-        rest = tuple(None if own else value for value, own in zip(values, same, strict=True))
-        if any(rest):
-            wanted = np.array([value is not None for value in same])[self._which]
-            return b.select(self._constant(wanted.astype(np.int64)), self(tuple(same)), self(rest))
-        forms = [b.form(value) if value else None for value in values]
-        if any(
-            form and form.varying is not value for form, value in zip(forms, values, strict=True)
-        ):
-            which = np.where(np.array([bool(f) for f in forms])[self._which], self._which, ANYTHING)
-            offsets = b.merge([f.offset if f else b.false for f in forms], which, self._element)
-            uniform = b.compose(Affine(None, b.form(first).terms, b.false))
-            varying = self(tuple(form.varying if form else None for form in forms))
-            return b("add", b("add", varying, uniform), self._constant(offsets))
-        args = zip(*(value.args if value else [None] * len(first.args) for value in values))  # noqa: B905
-        return b.copy(first, [self(each) for each in args])
+        alike = np.array([self._shape(value) == self._shape(first) for value in values])[which]
+        if not alike.all():
+            parts = [
+                self.among(values, np.where(own, which, ANYTHING), element)
+                for own in (alike, ~alike)
+            ]
+            return b.select(self._constant(alike.astype(np.int64)), *parts)
+        forms = [b.form(value) for value in values]
+        if all(form.varying is value for form, value in zip(forms, values, strict=True)):
+            operands = zip(*(value.args for value in values), strict=True)
+            return b.copy(first, [merged(each) for each in operands])
+        varying = merged([form.varying or b.false for form in forms])
+        offsets = self._constant(b.merge([form.offset for form in forms], which, element))
+        return b(
+            "add", b("add", varying, b.compose(Affine(None, forms[0].terms, b.false))), offsets
+        )
 
     def _shape(self, value: Value) -> Hashable:
         varying, terms, _ = self._b.form(value)
-        return terms, varying and (varying.op, varying.attr, varying.claim)
+        return terms, varying and (varying.op, varying.attr, varying.claim, len(varying.args))

@@ -72,7 +72,7 @@ class Rewriter:
             self.nodes(old.body)
             self.new.update((phi.value, self.get(phi.after)) for phi in old.phis)
         else:
-            self.uncertain_guard(old, Guard(condition, cold=old.cold))
+            self.uncertain_guard(old, Guard(condition, chance=old.chance))
 
     def uncertain_guard(self, old: Guard, guard: Guard) -> None:
         befores = [self.before(phi.before, phi.value) for phi in old.phis]

@@ -78,7 +78,8 @@ class _Sampler:
         if isinstance(node, Loop):
             self._loop(node, most)
         elif isinstance(node, Guard):
-            self.sample.taken[node].append(taken := self._holds(node.condition))
+            taken = True if node.chance else self._holds(node.condition)
+            self.sample.taken[node].append(taken)
             for inner in () if taken is False else node.body:
                 self.run(inner)
             for phi in node.phis:

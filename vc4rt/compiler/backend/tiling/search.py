@@ -6,7 +6,7 @@ The search is limited by a count of work and never by the clock, so that its res
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from vc4rt.compiler.backend.inspector import Inspector
@@ -41,20 +41,32 @@ class Search:
     def best(self) -> Version | None:
         best = self._first()
         while best and self._work < _MOST_WORK:
-            versions = [v for v in map(self._try, self._neighbours(best)) if v]
-            better = min(versions, key=lambda version: version.estimate.slots, default=best)
-            if better.estimate.slots > _WORTH_CHANGING * best.estimate.slots:
+            better = _fastest(map(self._try, self._neighbours(best)))
+            if not better or better.estimate.slots > _WORTH_CHANGING * best.estimate.slots:
                 break
             best = better
         return best
 
+    def roomier(self, version: Version) -> Version | None:
+        """Return a version that is almost as fast, for when this one turns out to spill."""
+        pressure, slots = version.estimate.pressure, version.estimate.slots
+        return _fastest(
+            other
+            for other in self._tried.values()
+            if other
+            and other.estimate.pressure < pressure - 2
+            and other.estimate.slots < 1.5 * slots
+        )
+
     def _first(self) -> Version | None:
         start = Choices(Tile(self._smallest()), Unrolling(_BUDGETS[0]))
         first = self._try(start)
+        if not first or first.chances.over_budget:
+            first = _fastest([first, self._try(replace(start, unrolling=Unrolling(_BUDGETS[-1])))])
         if first and not first.estimate.spills and first.estimate.instructions < _LONG_CODE:
             return first
-        versions = [first, *(self._try(c, force=True) for c in self._fallbacks(start))]
-        return min(filter(None, versions), key=lambda version: version.estimate.slots, default=None)
+        fallbacks = self._fallbacks(first.choices if first else start)
+        return _fastest([first, *(self._try(choices, force=True) for choices in fallbacks)])
 
     def _fallbacks(self, choices: Choices) -> Iterator[Choices]:
         """Yield those that need fewer registers and less code."""
@@ -98,6 +110,8 @@ class Search:
             yield replace(choices, unrolling=choices.unrolling._replace(budget=_BUDGETS[-1]))
         for factor in (1, 4, 16) if version.chances.counted else ():
             yield replace(choices, unrolling=choices.unrolling._replace(factor=factor))
+        if version.chances.interior:
+            yield replace(choices, interior=not choices.interior)
         if version.separable and self._cooperative:
             strips = [n for n in range(tile.vectors) if not n or tile.vectors % n == 0]
             wanted = (
@@ -108,8 +122,11 @@ class Search:
             yield replace(choices, recomputes=not choices.recomputes)
         if version.estimate.spills or choices.in_ram:
             yield from (replace(choices, in_ram=names) for names in self._ram_choices())
-        if version.estimate.tile_slots < _LONGEST_TILE and not version.estimate.spills:
-            yield from (replace(choices, tile=larger) for larger in self._larger(tile))
+        if version.estimate.tile_slots < _LONGEST_TILE:
+            # The masks at a border need registers, and keep the vectors from sharing loads.
+            interior = version.chances.interior and not self._cooperative
+            for larger in self._larger(tile) if interior or not version.estimate.spills else ():
+                yield replace(choices, tile=larger, interior=interior or choices.interior)
         for interleave in (1, 4, LANES, tile.vectors, tile.size[0] // LANES):
             if interleave and tile.vectors % interleave == 0 and interleave <= LANES:
                 yield replace(choices, tile=replace(tile, interleave=interleave))
@@ -127,3 +144,7 @@ class Search:
                 fits = larger.vectors <= _MOST_VECTORS and groups * local_bytes <= _MOST_LOCAL_BYTES
                 if fits and (not known or extent >= factor):
                     yield larger
+
+
+def _fastest(versions: Iterable[Version | None]) -> Version | None:
+    return min(filter(None, versions), key=lambda version: version.estimate.slots, default=None)

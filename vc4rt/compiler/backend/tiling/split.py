@@ -131,7 +131,7 @@ class _Splitter:
                 part.after = after
 
     def _guard(self, old: Guard) -> None:
-        b, guard = self._b, Guard(self._anywhere(old.condition), cold=old.cold)
+        b, guard = self._b, Guard(self._anywhere(old.condition), chance=old.chance)
         if guard.condition is b.false:
             for phi in old.phis:
                 self._vectors[phi.value] = self._get(phi.before, self._count(phi.value))

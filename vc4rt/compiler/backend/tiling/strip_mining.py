@@ -30,7 +30,9 @@ _MOST_RECOMPUTED = 16  # operations
 
 
 def can_strip_mine(body: list[Node]) -> bool:
-    return all(value.op not in ("shuffle", "pick", "update") for value in values_in(body))
+    """Whether nothing passes in registers, between work-items or from one tile to the next."""
+    moves = any(value.op in ("shuffle", "pick", "update") for value in values_in(body))
+    return not moves and isinstance(body[-1], Loop)
 
 
 def strip_mine(
@@ -154,7 +156,9 @@ class _StripMining(Rewriter):
             elif isinstance(step, Loop):
                 self.loop(step)
             else:
-                with b.inside(guard := Guard(tested or self.get(step.condition))):
+                with b.inside(
+                    guard := Guard(tested or self.get(step.condition), chance=step.chance)
+                ):
                     self._run_plan(step)
                 for phi in self._shared_phis(step):
                     self.new[phi.value] = b.result(guard, self.get(phi.before), self.get(phi.after))

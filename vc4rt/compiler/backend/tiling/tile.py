@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
-from vc4rt.compiler.backend.ir import SIGN, Loop, Phi, Value
+from vc4rt.compiler.backend.ir import SIGN, Guard, Loop, Phi, Value
 from vc4rt.compiler.backend.lowering.work_items import WorkItemFunctions
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
+from vc4rt.compiler.backend.tiling.interior import Interior
 from vc4rt.compiler.backend.tiling.ir import Table, filled
 from vc4rt.qpu.executable import Uniform
 from vc4rt.qpu.isa import LANES, QPUS
@@ -67,10 +68,10 @@ class TileItems(WorkItemFunctions):
         self._tile, self._ndrange = tile, ndrange
         self._index: list[Value] = []
         self.real = b.true
+        self.positions: dict[int, Value] = {}  # of the tile, along each dimension that has several
 
-    @contextmanager
-    def each(self) -> Iterator[None]:
-        """Build code that runs for each of this QPU's tiles."""
+    def each(self, interior: Interior, build: Callable[[], None]) -> None:
+        """Build the loop over this QPU's tiles. With an interior, ``build`` is called twice."""
         b, tile, known = self._b, self._tile, self._ndrange.global_size
         b.origin = overhead = Origin(cause=Cause.WORK_ITEM_LOOP)
         extents = tile.extents(known) if known else [SIGN // size for size in tile.size]
@@ -82,25 +83,37 @@ class TileItems(WorkItemFunctions):
             if extent > 1 and d < (self._ndrange.dimensions or 3)
         }
         with b.inside(loop):
-            places, used = tile.positions()
-            self.real = b.table(used)
-            for d, place in enumerate(places):
-                first = b("mul", self._skewed(position, extents, d), tile.size[d])
-                self._index.append(b("add", first, b.table(place)))
-                if known or self._ndrange.local_size[d] % tile.size[d]:
-                    inside = b("ltu", self._index[d], self._along("get_global_size", d))
-                    self.real = b("and", self.real, inside)
-            yield
+            self.positions = {d: self._skewed(position, extents, d) for d in position}
+            inner, inside, share = self.positions.copy(), b.true, 1.0
+            for d, first, last in interior:
+                inner[d] = b("min", b("max", inner[d], first), last)
+                inside = b("and", inside, b("eq", inner[d], self.positions[d]))
+                share *= (last - first + 1) / extents[d]
+            cases = [(inside, share, inner), (b.negate(inside), 1 - share, self.positions)]
+            for condition, chance, positions in cases[: 1 + bool(interior)]:
+                b.origin = overhead
+                with b.inside(Guard(condition, chance=chance)) if interior else nullcontext():
+                    self._place(positions)
+                    build()
             b.origin = overhead
             self._advance(position, extents)
             left.after = b("sub", left.value, 1)
             loop.condition = b.nonzero(left.after)
 
+    def _place(self, positions: dict[int, Value]) -> None:
+        b, tile = self._b, self._tile
+        places, used = tile.positions()
+        self.real, self._index = b.table(used), []
+        for d, place in enumerate(places):
+            first = b("mul", positions.get(d, b.false), tile.size[d])
+            self._index.append(b("add", first, b.table(place)))
+            if self._ndrange.global_size or self._ndrange.local_size[d] % tile.size[d]:
+                inside = b("ltu", self._index[d], self._along("get_global_size", d))
+                self.real = b("and", self.real, inside)
+
     def _skewed(self, position: dict[int, Phi], extents: list[int], d: int) -> Value:
         """Turn each row of tiles by one more, or some QPUs would get only the costly columns."""
         b = self._b
-        if d not in position:
-            return b.false
         if (
             d
             or 1 not in position

@@ -14,7 +14,7 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from vc4rt.compiler.backend.ir import NEUTRAL, Guard, Node, Transfer, Value
+from vc4rt.compiler.backend.ir import NEUTRAL, SELDOM, Guard, Node, Transfer, Value
 from vc4rt.compiler.backend.tiling import cost, rectangles
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.contents import Contents, pieces_of
@@ -161,12 +161,21 @@ class _Blocks(Rewriter):
         first = accesses[0]
         b.origin = first.old.origin
         local = all(map(self._is_local, accesses))
-        if first.old.op == "store" and local and self._store_masked(accesses):
+        in_frame = any(atom.op == "frame" for atom, _ in b.form(first.base).terms)
+        if (local or in_frame) and self._can_write_back(accesses):
+            # An index into the frame is good only if some work-item is there to use it.
+            self._guarded(
+                b.true if local else first.args[1], [], partial(self._write_back, accesses)
+            )
             return
         fast = {"load": self._load, "store": self._store, "atomic": self._atomic}[first.old.op]
         harmless = first.old.op != "store" and local
         if first.mask is b.true or harmless:
             results = fast(accesses)
+        elif first.old.op == "load" and in_frame:
+            results = self._guarded(
+                first.args[1], [b.undef] * len(accesses), partial(fast, accesses)
+            )
         elif first.old.op == "atomic" and np.ptp(first.offsets[first.active]) == 0:
             results = self._guarded(first.args[1], [b.undef], partial(fast, accesses))
         else:
@@ -187,7 +196,7 @@ class _Blocks(Rewriter):
             def slow() -> list[Value]:
                 return [*(b.copy(access.old, access.args) for access in accesses), b.false]
 
-            *results, mask = self._guarded(some_idle, [*results, b.true], slow, cold=True)
+            *results, mask = self._guarded(some_idle, [*results, b.true], slow, SELDOM)
         return self._guarded(mask, results, partial(fast, accesses))
 
     def _guarded(
@@ -195,12 +204,12 @@ class _Blocks(Rewriter):
         mask: Value,
         befores: list[Value],
         build: Callable[[], list[Value]],
-        cold: bool = False,
+        chance: float | None = None,
     ) -> list[Value]:
         b = self.b
         if mask.op in ("const", "table"):
             return befores if mask is b.false else build()
-        with b.inside(guard := Guard(mask, cold=cold)):
+        with b.inside(guard := Guard(mask, chance=chance)):
             afters = build()
         pairs = zip(befores, afters, strict=True)
         return [b.result(guard, x, y, max(b.width(x), b.width(y))) for x, y in pairs]
@@ -256,15 +265,16 @@ class _Blocks(Rewriter):
             for item_bytes in {least, 4 if whole_words else least}:
                 yield from rectangles.layouts(runs, item_bytes, rectangles.MOST_STORE_GAP)
 
-    def _store_masked(self, accesses: list[_Access]) -> bool:
-        """Store to local memory under a mask by writing back what the idle elements find."""
-        b = self.b
-        whole = all(
+    def _can_write_back(self, accesses: list[_Access]) -> bool:
+        masked = accesses[0].old.op == "store" and self.b.width(accesses[0].mask) > 0
+        return masked and all(
             a.transfer.item_bytes == 4 and len(set(a.offsets[a.active])) == a.active.sum()
             for a in accesses
         )
-        if accesses[0].mask is b.true or not b.width(accesses[0].mask) or not whole:
-            return False
+
+    def _write_back(self, accesses: list[_Access]) -> list[Value]:
+        """Store to the QPU's own memory under a mask, by writing back what idle elements find."""
+        b = self.b
         for access in accesses:
             parts = [
                 _Access(access.old, [], access.base, access.offsets + 4 * n, access.active, b.true)
@@ -273,7 +283,7 @@ class _Blocks(Rewriter):
             pairs = zip(access.args[2:], self._load(parts), strict=True)
             access.args[2:] = [b.select(access.mask, new, old) for new, old in pairs]
             self._store([access])
-        return True
+        return []
 
     # Loads and atomics
 
