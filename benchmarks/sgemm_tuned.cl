@@ -2,8 +2,8 @@
 // Global size is (n / COLUMNS, m / ROWS), with any local size. 16 * COLUMNS divides n.
 //
 // Each work-item keeps a block of C in registers. Its columns are 16 apart, so the 16 lanes
-// always load and store one whole line. Local memory would only add DMA: the TMU has a cache.
-// That cache is direct-mapped, so pad A's rows if k is a multiple of 128.
+// always load and store one whole line. The TMU's cache takes the place of local memory.
+// It is direct-mapped, so pad A's rows if k is a multiple of 128.
 #define ROWS 16
 #define COLUMNS 2
 

@@ -7,7 +7,7 @@ import itertools
 import math
 import random
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -58,10 +58,19 @@ class RandomTiles:
         stages = [self._tile, self._tile, self._tree, self._scan, self._butterfly, self._histogram]
         stages += [self._compaction, self._permutation, self._flag, self._through_global]
         own = [self._store, self._strided_loop, self._private, self._global_atomic, self._stencil]
-        self._stages = own if rng.random() < 0.25 else stages * 2 + own
-        for _ in range(rng.randint(1, 3)):
-            self._stage()
-        self._store(always=True)
+        self._stages = own if rng.random() < 0.25 else stages * 2 + own + [self._serial] * 2
+        # Hosts round sizes up, so that whole groups may have nothing to do.
+        column = "x" if self._stages is own else f"get_group_id(0) * {self.local_size[0]}"
+        end, padded = rng.randint(1, self.width), rng.random() < 0.3
+        first = "x" if self._stages is own else f"x - x % {self.local_size[0]}"
+        with (
+            self._nested(f"if ({column} < {end})", f"if {first} < {end}")
+            if padded
+            else nullcontext()
+        ):
+            for _ in range(rng.randint(1, 3)):
+                self._stage()
+            self._store(always=True)
 
     def _array(self, type_, count):
         bits = BITS[type_]
@@ -183,7 +192,7 @@ class RandomTiles:
     # Stages. Each leaves its local memory free for the next.
 
     def _stage(self):
-        if self._indent > 1 or self.rng.random() < 0.75:
+        if self._indent > 2 or self.rng.random() < 0.75:
             self.rng.choice(self._stages)()
         elif self.rng.random() < 0.3:
             with self._if(self.rng.choice(["group % 3", "src[group] & 1", "rounds > 2"])):
@@ -325,6 +334,25 @@ class RandomTiles:
         self._set(f"{moved}[(lid * 11 + {turn}) % G]", "v", type_)
         self._barrier()
         self._mix(f"{moved}[lid]")
+        self._barrier()
+
+    def _serial(self):
+        """One work-item walks over an array, by steps that come from its contents."""
+        type_ = self.rng.choice([*BITS, "uint"])
+        array = self._local(self.g, type_)
+        self._fill(array, self.g, "v", type_)
+        with (
+            self._if(
+                f"lid == {self.rng.choice([0, self.g - 1])}" + self.rng.choice(["", " && v & 1"])
+            ),
+            self._for("v % 3", "{} < size", f"{{0}} + 1 + {array}[{{0}}] % 4") as i,
+        ):
+            self._mix(f"{array}[{i}]")
+            self._set(f"{array}[{i}]", "v", type_)
+            if type_ == "uint":
+                self._atomic(f"{array}[v % G]")
+        self._barrier()
+        self._mix(f"{array}[lid]")
         self._barrier()
 
     def _flag(self):

@@ -74,6 +74,7 @@ class Kernel:
     # In specialised code, the work-items of a unit. The signature's local bytes are then those
     # that a unit keeps in RAM, arguments included.
     tile: tuple[int, int, int] | None = None
+    busy_size: tuple[int, int, int] | None = None  # work-items past it are known to do nothing
     fresh_local: bool = False  # each unit of a dispatch has its own, after that of the QPU's last
 
 

@@ -70,8 +70,14 @@ def exact_shape(launch: KernelLaunch, signature: Signature) -> LaunchShape:
 def shape_to_compile(exact: LaunchShape, launch: KernelLaunch, hints: Hints) -> LaunchShape:
     """Forget what would not help, or is likely to differ in the next launch."""
     alignments, values = list(exact.alignments), list(exact.values)
-    for index, (argument, role) in enumerate(zip(launch.arguments, hints.roles, strict=True)):
-        if isinstance(argument, bytes) and not _is_kept(_magnitude(argument), role, launch):
+    integers = [
+        (index, _magnitude(argument), role)
+        for index, (argument, role) in enumerate(zip(launch.arguments, hints.roles, strict=True))
+        if isinstance(argument, bytes)
+    ]
+    strides = [value for _, value, role in integers if role is Role.STRIDE and value]
+    for index, value, role in integers:
+        if not _is_kept(value, role, launch, strides):
             values[index] = None
             if role is Role.NONE:
                 alignments[index] = 1
@@ -79,7 +85,7 @@ def shape_to_compile(exact: LaunchShape, launch: KernelLaunch, hints: Hints) -> 
     return replace(exact, global_offset=offset, alignments=tuple(alignments), values=tuple(values))
 
 
-def _is_kept(value: int, role: Role, launch: KernelLaunch) -> bool:
+def _is_kept(value: int, role: Role, launch: KernelLaunch, strides: list[int]) -> bool:
     """Of a counter's values, few pass these tests, and ever fewer as it grows."""
     buffers = _buffer_sizes(launch)
     if role is Role.STRIDE:
@@ -89,7 +95,7 @@ def _is_kept(value: int, role: Role, launch: KernelLaunch) -> bool:
     return role is Role.BOUND and (
         value <= _SMALL_VALUE
         or value // (value & -value) < _ROUND_FACTOR
-        or any(size % value == 0 for size in buffers)
+        or any(size % value == 0 for size in buffers + strides)
         or any(max(size - _PADDING, size // 2) < value <= size for size in launch.global_size)
     )
 

@@ -89,6 +89,8 @@ class Transfer(NamedTuple):
         fields = self._asdict().items()
         return ", ".join(f"{k}={v}" for k, v in fields if v != self._field_defaults[k])
 
+    scattered: bool = False  # a load's addresses come from data
+
 
 @dataclass(frozen=True, eq=False)
 class Subroutine:

@@ -9,10 +9,9 @@ from vc4rt.compiler.backend.codegen.vpm import OWN_ROWS
 from vc4rt.compiler.backend.inspector import Inspector
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering
 from vc4rt.compiler.backend.tiling.lowering import TileLowering
-from vc4rt.compiler.backend.tiling.pipeline import Version
 from vc4rt.compiler.backend.tiling.search import Search
-from vc4rt.compiler.backend.tiling.tile import NDRange
-from vc4rt.qpu.executable import Code, Kernel
+from vc4rt.compiler.backend.tiling.tile import NDRange, smallest_tile
+from vc4rt.qpu.executable import Kernel
 from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import ROW_BYTES, chosen_group, padded
 from vc4rt.qpu.shape import LaunchShape
@@ -30,13 +29,16 @@ def compile_tiles(
     else:
         return None
     offset = None if shape.global_offset is None else padded(shape.global_offset, 0)
-    ndrange = NDRange(known, local_size, offset, len(shape.local_size or shape.global_size or ()))
-    search = Search(TileLowering(kernel, shape, ndrange), ndrange, kernel.cooperative, inspect)
+    dimensions = len(shape.local_size or shape.global_size or ())
+    lowering = TileLowering(kernel, shape, NDRange(known, local_size, offset, dimensions, known))
+    lowering.drop_idle_tiles(smallest_tile(lowering.ndrange, kernel.cooperative))
+    search = Search(lowering, kernel.cooperative, inspect)
     if not (version := search.best()):
         return None
     code = compile_body(version.body, version.private_bytes, inspect)
-    surprise = _spills_to_ram(version, code) and not version.estimate.spills
-    if surprise and (other := search.roomier(version)):
+    spills = (code.frame_bytes - version.private_bytes * LANES) // ROW_BYTES
+    surprises = spills - max(version.estimate.spills, OWN_ROWS)
+    if surprises > 0 and (other := search.roomier(version, surprises)):
         version, code = other, compile_body(other.body, other.private_bytes, inspect)
     return Kernel(
         replace(signature, local_bytes=version.local_bytes),
@@ -45,9 +47,6 @@ def compile_tiles(
         uses_atomics=kernel.uses_atomics,
         local_alignment=kernel.placement.local.alignment,
         tile=version.choices.tile.size,
+        busy_size=lowering.ndrange.busy_size,
         fresh_local=version.streams,
     )
-
-
-def _spills_to_ram(version: Version, code: Code) -> bool:
-    return code.frame_bytes > version.private_bytes * LANES + OWN_ROWS * ROW_BYTES

@@ -201,6 +201,8 @@ class Selector:
     def _routine(self, value: Value) -> Routine | None:
         function: Callable[..., Reg | None]
         match value.op, value.attr:
+            case "load", Transfer(scattered=True, uniform=False):
+                return Routine(rows.load_scattered, 1)
             case "load", Transfer(local=local, uniform=uniform):
                 function = rows.load_one if uniform else rows.load
                 return Routine(function, 1, (("vpm_too", local),))

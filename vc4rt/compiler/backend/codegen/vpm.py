@@ -60,7 +60,8 @@ LOAD_ITEMS = Field(20, 4)  # ROWLEN
 LOAD_ROWS = Field(16, 4)  # NROWS
 LOAD_VPM_PITCH = Field(12, 4)  # VPITCH
 LOAD_ROW = Field(4, 6)  # ADDRXY: where it starts in the VPM
-DMA_LOAD_PITCH = Field(28, 4)(9)  # plus the bytes from row to row, for an MPITCH of 0
+DMA_LOAD_PITCH = Field(28, 4)(9)  # plus a `LOAD_PITCH`, for an MPITCH of 0
+LOAD_PITCH = Field(0, 14)  # MPITCHB: the bytes from row to row
 
 _SIZES = {1: 0, 2: 1, 4: 2}  # by the bytes of an item
 _WIDTHS = {1: 4, 2: 2, 4: 0}
@@ -109,8 +110,15 @@ def transfer_out(e: Emitter, setup: Source, *address: Source) -> None:
     e.mov(None, DMA_STORE)
 
 
-def transfer_in(e: Emitter, targets: Sequence[Reg], words: int, *address: Source) -> None:
-    e.mov(READ_SETUP, dma_load(len(targets), words))
+def transfer_in(
+    e: Emitter, targets: Sequence[Reg], words: int, *address: Source, pitch: Reg | None = None
+) -> None:
+    """``pitch`` is a `DMA_LOAD_PITCH` word, for rows that are not adjacent."""
+    setup = dma_load(len(targets), words)
+    if pitch:
+        e.mov(READ_SETUP, pitch)
+        setup &= ~LOAD_MEMORY_PITCH(-1)
+    e.mov(READ_SETUP, setup)
     e.set(DMA_LOAD, "add" if len(address) > 1 else "mov", *address)
     e.mov(None, DMA_LOAD)
     e.mov(READ_SETUP, access(rows=len(targets)))

@@ -168,6 +168,8 @@ class AffineBuilder(TableBuilder):
 
     def _sum(self, op: str, a: Value, b: Value) -> Value:
         x, y = self.form(a), self.form(b)
+        if _is_hash(x.varying) or _is_hash(y.varying):
+            return super().__call__(op, a, b)
         terms = self._merged(x.terms, y.terms, 1 if op == "add" else -1)
         varying = x.varying
         if len(terms) > _MOST_TERMS:
@@ -263,6 +265,11 @@ class AffineBuilder(TableBuilder):
         if op == "ltu" and min(self.range(a)[0], self.range(b)[0]) >= 0:
             return self("gt", b, a)  # one form, for `somewhere` and for sharing
         return None
+
+
+def _is_hash(value: Value | None) -> bool:
+    """Such a value is no index, and taking its sums apart would only repeat work."""
+    return value is not None and value.op in ("xor", "ror") and value.nonzero_bits == WORD
 
 
 def _all(truths: bool | np.ndarray) -> bool:

@@ -26,6 +26,7 @@ from vc4rt.signature import AddressSpace
 _SKIP_THRESHOLD = 24
 _ACCESS_SIZE = 4
 _LONGEST_BODY = 8_000  # times the vectors, after partial unrolling
+_OPEN_ENDED_LOOP = 600  # how far one of unknown length is unrolled, in the hope that it ends
 _SHORT_LOOP = 640  # times the vectors: one of known length is then unrolled whatever it does
 
 
@@ -41,6 +42,7 @@ class Chances:
     over_budget: bool = False
     counted: bool = False
     interior: bool = False
+    indexed: frozenset[str] = frozenset()  # private arrays in registers, with a varying index
 
 
 class TileLanes(Lanes):
@@ -198,7 +200,9 @@ class TileControl(ControlFlow):
                 if latch:
                     self._leave_together(loop, mask)
                 return True
-            if latch and again is not b.true:
+            open_ended = not trips and b.split_mask(again)[0] is not b.true
+            hopeless = open_ended and self._lowered - start > _OPEN_ENDED_LOOP
+            if hopeless or (latch and again is not b.true):
                 break
             running = mask if latch else again
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ import numpy as np
 
 from vc4rt.compiler.backend import pressure
 from vc4rt.compiler.backend.builder import is_comparison
+from vc4rt.compiler.backend.codegen.vpm import OWN_ROWS
 from vc4rt.compiler.backend.ir import (
+    SELDOM,
     SFU,
     Block,
     Guard,
@@ -28,10 +31,12 @@ from vc4rt.compiler.backend.tiling.sampling import Sample
 from vc4rt.qpu import timing
 from vc4rt.qpu.activity import LINE_BYTES, RECENT_LINES
 from vc4rt.qpu.isa import DELAY_SLOTS, INSTRUCTION_BYTES, LANES, QPUS
+from vc4rt.qpu.origins import Cause
 
 # Guesses, where only the data could tell.
 _TRIPS = 24
-_RARE = 0.1  # how often a guard runs that the sample skipped
+_CHANCES = {True: 1, None: 0.5, False: 0.1}  # that a guard runs, by what the sample found
+_PRIVATE_RUNS = 4  # of lanes that agree on an index into a private array
 _SCATTERED_LINES = 6  # touched by a vector whose addresses come from data
 # The mutex is shared by all QPUs, so a slot under it is worth several instructions.
 _SERIAL_WEIGHT = QPUS // 2
@@ -40,7 +45,8 @@ _ROUTINE = 25  # instructions with which a general load, store or atomic examine
 _DMA_SHARE = 0.7  # of the time under the mutex, for which the path to memory is busy
 _UNPAIRED = 0.5  # of the less busy ALU's operations, that find no partner
 _REGISTERS = 52  # that are left for values
-_TRANSFERS_PER_SPILL = 4
+_MOST_TRANSFERS = 4  # for each value that is spilled
+_SPILLS_PER_TRANSFER = 8
 _MUL_ALU = frozenset({"fmul", "mul24", "rotate", "broadcast"})
 _CACHED_INSTRUCTIONS = timing.INSTRUCTION_CACHE_LINES * LINE_BYTES // INSTRUCTION_BYTES
 _FETCH = timing.L2_LATENCY * INSTRUCTION_BYTES / LINE_BYTES  # for each instruction that misses
@@ -70,8 +76,8 @@ class Estimate:
     pressure: int  # the most values that are live at once
 
     @property
-    def spills(self) -> bool:
-        return self.pressure > _REGISTERS
+    def spills(self) -> int:
+        return max(0, self.pressure - _REGISTERS)
 
 
 @dataclass
@@ -81,10 +87,11 @@ class _Body:
     stalls: float = 0
     mutex: float = 0
     lines: float = 0  # that miss the TMU's cache
+    spilled: int = 0  # values, with those of the bodies inside it
 
 
-def estimate(legal: Legal, sample: Sample, tiles: int) -> Estimate:
-    walker = _Walker(legal, sample)
+def estimate(legal: Legal, sample: Sample, extents: list[int]) -> Estimate:
+    walker, tiles = _Walker(legal, sample, extents[0]), math.prod(extents)
     alone = mutex = memory = 0.0
     for body in walker.bodies:
         rivals = sum(other.instructions for other in walker.bodies if other.runs > body.runs / 2)
@@ -102,10 +109,11 @@ def estimate(legal: Legal, sample: Sample, tiles: int) -> Estimate:
 
 
 class _Walker:
-    def __init__(self, legal: Legal, sample: Sample) -> None:
+    def __init__(self, legal: Legal, sample: Sample, row_of_tiles: int) -> None:
         self.bodies: list[_Body] = []
         self.peaks: dict[int, int] = {}
         self._legal, self._sample = legal, sample
+        self._partly_idle = max(1 / row_of_tiles, SELDOM)  # the share of tiles that may be so
         self._nests = {id(n.body): n for n in walk(legal.body) if isinstance(n, Loop | Guard)}
         self._calls: dict[Subroutine, float] = defaultdict(float)
         pressure.estimate(legal.body, set(), self.peaks)
@@ -114,12 +122,16 @@ class _Walker:
             callee, runs = self._calls.popitem()
             self.visit(callee.body, runs)
 
-    def visit(self, nodes: list[Node], runs: float) -> int:
-        """Return the most values that are live at once in a body, with those that pass through."""
+    def visit(self, nodes: list[Node], runs: float, share: float = 1) -> int:
+        """Return the most values that are live at once in a body, with those that pass through.
+
+        ``share`` is that of the tiles which this code is for.
+        """
         self.bodies.append(own := _Body(runs))
         add = mul = 0.0
         peak = self.peaks.get(id(nodes), 0)
         gathers: list[Node | None] = []
+        first_inner = len(self.bodies)
         for node in nodes:
             source = self._legal.sources.get(node)
             if isinstance(node, Loop):
@@ -129,12 +141,15 @@ class _Walker:
                     or _TRIPS
                 )
                 outermost = nodes is self._legal.body
-                peak = max(peak, self.visit(node.body, 1 if outermost else runs * trips))
+                peak = max(peak, self.visit(node.body, 1 if outermost else runs * trips, share))
                 add += len(node.phis)
             elif isinstance(node, Guard):
-                peak = max(
-                    peak, self.visit(node.body, runs * (node.chance or self._chance(source)))
-                )
+                chance, inner_share = node.chance or self._chance(source), share
+                if node.chance == SELDOM:
+                    chance = min(self._partly_idle / share, 1)
+                elif node.chance:
+                    inner_share = node.chance
+                peak = max(peak, self.visit(node.body, runs * chance, inner_share))
                 add += 1 + DELAY_SLOTS + len(node.phis) / 2
             elif isinstance(node, Value) and node.op == "gather":
                 gathers.append(source)
@@ -152,9 +167,12 @@ class _Walker:
             0, 3 * len(gathers) - own.instructions
         )
         own.lines = self._misses(gathers)
-        spilled = max(0, self._own_peak(nodes, peak) - _REGISTERS) * _TRANSFERS_PER_SPILL
-        own.mutex += spilled * (_LOCKING + _transfer(_LOAD, 1))
-        own.instructions += spilled * _LOCKING
+        spilled = max(0, self._own_peak(nodes, peak) - _REGISTERS)
+        inner = max((body.spilled for body in self.bodies[first_inner:]), default=0)
+        own.spilled = max(spilled, inner)
+        transfers = _spill_transfers(own.spilled) - _spill_transfers(inner)
+        own.mutex += transfers * (_LOCKING + _transfer(_LOAD, 1))
+        own.instructions += (own.spilled - inner) * _MOST_TRANSFERS * _LOCKING
         return peak
 
     def _own_peak(self, nodes: list[Node], peak: int) -> int:
@@ -167,11 +185,7 @@ class _Walker:
 
     def _chance(self, source: Node | None) -> float:
         seen = self._sample.taken.get(source, []) if isinstance(source, Guard) else []
-        return (
-            sum(taken is not False for taken in seen) / len(seen) * (1 - _RARE) + _RARE
-            if seen
-            else 1
-        )
+        return float(np.mean([_CHANCES[taken] for taken in seen])) if seen else 1
 
     def _addresses(self, source: Node | None) -> list[Table | None]:
         return self._sample.addresses.get(source, []) if isinstance(source, Value) else []
@@ -202,10 +216,11 @@ class _Walker:
         assert isinstance(access.attr, Transfer)
         addresses = next(iter(self._addresses(access)), None)
         body.instructions += _ROUTINE
+        scattered = _PRIVATE_RUNS if access.origin.cause is Cause.PRIVATE_MEMORY else LANES // 2
         if access.op == "store":
             size = access.attr.item_bytes * access.attr.items
             steps = [] if addresses is None else np.diff(addresses).tolist()
-            runs = LANES // 2 if addresses is None else 1 + sum(step != size for step in steps)
+            runs = scattered if addresses is None else 1 + sum(step != size for step in steps)
             rows = LANES if access.attr.items > 1 else runs
             starts = 1 if len(set(steps)) == 1 else runs
             body.mutex += (
@@ -213,10 +228,17 @@ class _Walker:
             )
             return
         granule = 4 if access.op == "atomic" else LINE_BYTES
-        count = LANES // 2 if addresses is None else len(set((addresses // granule).tolist()))
+        count = scattered if addresses is None else len(set((addresses // granule).tolist()))
         writing = _transfer(_STORE, 1) * (access.op == "atomic")
+        count = -(-count // 2) if access.attr.scattered else count  # two lines share a DMA
         body.mutex += count * (_LOCKING + _transfer(_LOAD, 1) + writing)
         body.instructions += count * _ROUTINE
+
+
+def _spill_transfers(spilled: int) -> float:
+    """The first few go to the VPM, and the next are those that are used least."""
+    in_ram = max(0, spilled - OWN_ROWS)
+    return in_ram * min(1 + in_ram / _SPILLS_PER_TRANSFER, _MOST_TRANSFERS)
 
 
 def _lines(addresses: Table) -> list[int]:

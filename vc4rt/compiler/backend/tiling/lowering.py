@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from vc4rt.compiler.backend.lowering.integers import Limbs
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.control import Chances, TileControl, TileLanes, Unrolling
-from vc4rt.compiler.backend.tiling.interior import Interior, interior_of
+from vc4rt.compiler.backend.tiling.interior import Interior, beyond_borders, interior_of
 from vc4rt.compiler.backend.tiling.ir import ANYTHING, LocalAccess
 from vc4rt.compiler.backend.tiling.memory import (
     LocalVariable,
@@ -25,6 +25,7 @@ from vc4rt.compiler.backend.tiling.memory import (
     TilePrivateMemory,
     local_segment,
 )
+from vc4rt.compiler.backend.tiling.separation import values_in
 from vc4rt.compiler.backend.tiling.tile import NDRange, Tile, TileItems
 from vc4rt.compiler.llvm.module import Argument, Instruction
 from vc4rt.qpu.executable import Uniform
@@ -57,7 +58,7 @@ class LoweredTile:
 
 class TileLowering:
     def __init__(self, kernel: KernelLowering, shape: LaunchShape, ndrange: NDRange) -> None:
-        self._kernel, self._shape, self._ndrange = kernel, shape, ndrange
+        self._kernel, self._shape, self.ndrange = kernel, shape, ndrange
         self.aliased = shape.aliased
         self._stale = kernel.ordering.stale_loads(shape.aliased)
         arguments = kernel.kernel.arguments
@@ -69,6 +70,10 @@ class TileLowering:
             if argument.type.space == AddressSpace.LOCAL
         }
         stores = [a for a in kernel.accesses.all if a.writes]
+        self.stores_bytes = any(
+            made.opcode == "store" and made.operands[0].type.size == 1
+            for made in kernel.kernel.instructions()
+        )
         self.copies = frozenset(self.local_variables).difference(
             *(
                 kernel.accesses.roots(a.pointer)
@@ -95,6 +100,21 @@ class TileLowering:
         reads = (access for made in seen for access in accesses_of(made) if access.reads)
         return all(access.pointer.type.space != AddressSpace.LOCAL for access in reads)
 
+    def drop_idle_tiles(self, tile: Tile) -> None:
+        """Hosts round a global size up, and the kernel then tests its ids. Find where work ends."""
+        if not self.ndrange.busy_size:
+            return
+        sizes, lower = (
+            [*self.ndrange.busy_size],
+            partial(self._lower, tile, Unrolling(0), frozenset()),
+        )
+        whole = lower(())
+        for d, first, last in beyond_borders(whole.b, whole.body, whole.positions):
+            beyond = values_in(lower(((d, first, last),), borders=False).body)
+            if not any(value.op in ("store", "atomic") for value in beyond):
+                sizes[d] = first * tile.size[d]
+        self.ndrange = replace(self.ndrange, busy_size=(sizes[0], sizes[1], sizes[2]))
+
     def lower(
         self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str], has_interior: bool
     ) -> LoweredTile:
@@ -105,20 +125,26 @@ class TileLowering:
             if (room := room - words * tile.vectors) < 0:
                 too_large.add(name)
         interior: Interior = ()
-        if self._ndrange.global_size:
+        if self.ndrange.global_size:
             interior = interior_of(lowered.b, lowered.body, lowered.positions)
         if too_large or (interior and has_interior):
             lowered = self._lower(tile, unrolling, in_ram | too_large, interior * has_interior)
         lowered.chances.interior = bool(interior)
+        lowered.chances.indexed = frozenset(lowered.indexed)
         return lowered
 
     def _lower(
-        self, tile: Tile, unrolling: Unrolling, in_ram: frozenset[str], interior: Interior
+        self,
+        tile: Tile,
+        unrolling: Unrolling,
+        in_ram: frozenset[str],
+        interior: Interior,
+        borders: bool = True,
     ) -> LoweredTile:
         kernel, b = self._kernel, TileBuilder(tile.width, self._data)
-        items = TileItems(b, tile, self._ndrange)
+        items = TileItems(b, tile, self.ndrange)
         placement = PrivatePlacement(kernel.kernel, kernel.accesses, _PRIVATE_WORDS, in_ram)
-        uniformity = Uniformity(kernel.flow, partial(tile.varies, self._ndrange.local_size))
+        uniformity = Uniformity(kernel.flow, partial(tile.varies, self.ndrange.local_size))
         lowered = LoweredTile(b, b.body, placement.frame_bytes * tile.vectors)
 
         def build() -> None:
@@ -135,7 +161,7 @@ class TileLowering:
             lowered.indexed |= private.indexed
             lowered.chances, lowered.positions = control.chances, items.positions
 
-        items.each(interior, build)
+        items.each(interior, build, borders)
         ram = max(
             (v.end + _MARGIN for v in lowered.local.values() if not v.in_registers), default=0
         )
@@ -164,7 +190,7 @@ class TileLowering:
     def _place_locals(
         self, b: TileBuilder, tile: Tile, in_ram: frozenset[str], values: dict[str, Limbs]
     ) -> dict[str, LocalVariable]:
-        local_size = self._ndrange.local_size
+        local_size = self.ndrange.local_size
         groups = [-(-size // each) for size, each in zip(tile.size, local_size, strict=True)]
         places = [p // size for p, size in zip(tile.positions()[0], local_size, strict=True)]
         group = np.ravel_multi_index(places, groups, order="F")

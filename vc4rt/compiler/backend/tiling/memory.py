@@ -121,7 +121,8 @@ class TileMemory(Memory):
             return self._private.load(place.roots, address)
         mask = b.true if self._lanes.is_occupied() and not b.width(address) else self._lanes.mask
         if place.stale:
-            return b.effect("load", address, mask, attr=Transfer(), claim=Claim(place.reach))
+            attr = Transfer(scattered=b.form(address).varying is not None)
+            return b.effect("load", address, mask, attr=attr, claim=Claim(place.reach))
         read_only = place.space == AddressSpace.CONSTANT and not self._changing & {"?"}
         read_only |= self._changing.isdisjoint(place.roots | {"?"})
         return b.masked_gather(

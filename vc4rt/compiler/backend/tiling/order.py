@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import groupby
 
-from vc4rt.compiler.backend.builder import is_comparison
+from vc4rt.compiler.backend.builder import is_comparison, split_offset
 from vc4rt.compiler.backend.ir import (
     LEAVES,
     PURE,
@@ -22,6 +23,8 @@ from vc4rt.compiler.backend.ir import (
     operands,
     walk,
 )
+
+_SIBLINGS = 4  # shorter runs are those of stencils, where grouping would cost registers
 
 
 def order(body: list[Node]) -> None:
@@ -76,6 +79,21 @@ def _floats(node: Node) -> bool:
     )
 
 
+def _siblings(body: list[Node]) -> dict[Node, list[Node]]:
+    """Group the gathers of a vector of four words. Apart, other loads could evict its lines."""
+    loads: dict[Value, dict[int, Node]] = defaultdict(dict)
+    for node in body:
+        if isinstance(node, Value) and node.op == "gather" and _floats(node):
+            base, offset = split_offset(node.args[0])
+            loads[base][offset] = node
+    found: dict[Node, list[Node]] = {}
+    for by_offset in loads.values():
+        for _, pairs in groupby(enumerate(sorted(by_offset)), lambda pair: pair[1] - 4 * pair[0]):
+            if len(run := [by_offset[offset] for _, offset in pairs]) == _SIBLINGS:
+                found |= dict.fromkeys(run, run)
+    return found
+
+
 class _Schedule:
     def __init__(
         self,
@@ -90,6 +108,7 @@ class _Schedule:
             for value in reads[node]:
                 self._users[value][node] = None
         self._placed: dict[Node, None] = {}
+        self._siblings, self._wanted = _siblings(body), list[Node]()
         self._live = self._peak = self._area = 0
 
     def run(self, roots: Iterable[Node]) -> tuple[tuple[int, int], list[Node]]:
@@ -103,6 +122,8 @@ class _Schedule:
                     stack.append(missing)
                 else:
                     self._place(stack.pop())
+                    stack += reversed(self._wanted)
+                    self._wanted.clear()
         return (self._peak, self._area), list(self._placed)
 
     def _missing(self, node: Node) -> Node | None:
@@ -123,6 +144,7 @@ class _Schedule:
             if node in self._placed or (node is not first and not self._frees_a_register(node)):
                 continue
             self._placed[node] = None
+            self._wanted += self._siblings.get(node, ())
             for value in self._reads[node]:
                 users = self._users[value]
                 del users[node]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from vc4rt.compiler.backend import optimize
@@ -34,7 +33,7 @@ MOST_OPERATIONS = 16_000  # on vectors, in one version
 class Choices:
     tile: Tile
     unrolling: Unrolling
-    in_ram: frozenset[str] = frozenset()  # local variables
+    in_ram: frozenset[str] = frozenset()  # local variables and private arrays
     recomputes: bool = True  # see `promote`
     interior: bool = False  # tiles that are clear of all borders have code of their own
     strip: int = 0  # vectors for each turn of a loop over the tile, or 0 for no such loop
@@ -93,7 +92,7 @@ def make_version(
         lowered.ram_bytes,
         bool(settled),
         frame_bytes // LANES,
-        cost.estimate(legal, sample(b, body, extents), math.prod(extents)),
+        cost.estimate(legal, sample(b, body, extents), extents),
         lowered.chances,
         separable,
         len(b.facts),

@@ -140,6 +140,11 @@ class _Promotion(Rewriter):
         end = min(access.end, high + size)
         if start >= end:
             return b.undef
+        alone = np.flatnonzero(b.active(mask, b.items))
+        if len(alone) == 1:  # as in `if (id == 0)`: its operands may as well be uniform
+            address, mask, *operands = (
+                b.shuffle([value], 0 * alone, alone) for value in (address, mask, *operands)
+            )
         offset = b("sub", address, start)
         items = np.arange(start, end, size)
         if op == "local_load" and self._can_recompute(self._memory.at(items, size)[..., 0]):
@@ -158,6 +163,12 @@ class _Promotion(Rewriter):
             operation = "insert"
             operands = [b("shl", operands[0], shift), b("shl", 256**size - 1, shift)]
         index = b.select(mask, index, WORD)
+        if len(alone) == 1:
+            found = b.pick(array, index)
+            changed = apply_atomic(b, operation, found, *operands)
+            chosen = b("eq", index, b.table(np.arange(len(words))))
+            self._set_words(words, b.select(chosen, changed, array))
+            return found
         attr = Transfer(items=b.items // LANES, operation=operation)
         updated = b.update([array, index, *operands], attr, len(words))
         self._set_words(words, updated)

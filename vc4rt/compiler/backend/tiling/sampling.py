@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vc4rt.compiler.backend.ir import WORD, Guard, Loop, Node, Value, operands, walk
+from vc4rt.compiler.backend.ir import SELDOM, WORD, Guard, Loop, Node, Value, operands, walk
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.ir import Numbers, Table
 from vc4rt.compiler.backend.tiling.tables import FOLD_TABLES
@@ -82,8 +82,9 @@ class _Sampler:
             self.sample.taken[node].append(taken)
             for inner in () if taken is False else node.body:
                 self.run(inner)
+            skipped = taken is False or node.chance == SELDOM
             for phi in node.phis:
-                self._values[phi.value] = self._get(phi.before if taken is False else phi.after)
+                self._values[phi.value] = self._get(phi.before if skipped else phi.after)
         elif isinstance(node, Value) and node in self._needed:
             self._values[node] = self._value(node)
 

@@ -14,7 +14,7 @@ from vc4rt.compiler.backend.tiling.control import Unrolling
 from vc4rt.compiler.backend.tiling.ir import UnsuitableError
 from vc4rt.compiler.backend.tiling.lowering import TileLowering
 from vc4rt.compiler.backend.tiling.pipeline import Choices, Version, make_version
-from vc4rt.compiler.backend.tiling.tile import NDRange, Tile
+from vc4rt.compiler.backend.tiling.tile import Tile, smallest_tile
 from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import Sizes
 
@@ -23,6 +23,9 @@ _FAILURE_WORK = 3_000
 _WORTH_CHANGING = 0.97  # of the best time so far
 _BUDGETS = 2_500, 24_000
 _LONG_CODE = 3_000  # instructions
+_SURPRISE_COST = 0.15  # of a version's time, for each unexpected spill to RAM
+_MANY_SPILLS = 16
+_COUNTLESS_SPILLS = 32
 _MOST_VECTORS = 32
 _MOST_LOCAL_BYTES = 64 << 10  # of all a tile's groups
 _LONGEST_TILE = 1_000_000  # slots: a launch can be paused only between tiles
@@ -30,10 +33,8 @@ _TYPICAL_SIZES = (1 << 18, 1, 1), (512, 512, 1), (64, 64, 64)  # where the globa
 
 
 class Search:
-    def __init__(
-        self, lowering: TileLowering, ndrange: NDRange, cooperative: bool, inspect: Inspector
-    ) -> None:
-        self._lowering, self._ndrange, self._inspect = lowering, ndrange, inspect
+    def __init__(self, lowering: TileLowering, cooperative: bool, inspect: Inspector) -> None:
+        self._lowering, self._ndrange, self._inspect = lowering, lowering.ndrange, inspect
         self._cooperative = cooperative
         self._tried: dict[Choices, Version | None] = {}
         self._work = 0
@@ -42,30 +43,32 @@ class Search:
         best = self._first()
         while best and self._work < _MOST_WORK:
             better = _fastest(map(self._try, self._neighbours(best)))
-            if not better or better.estimate.slots > _WORTH_CHANGING * best.estimate.slots:
+            if not better or _cost(better) > _WORTH_CHANGING * _cost(best):
                 break
             best = better
         return best
 
-    def roomier(self, version: Version) -> Version | None:
-        """Return a version that is almost as fast, for when this one turns out to spill."""
-        pressure, slots = version.estimate.pressure, version.estimate.slots
+    def roomier(self, version: Version, surprises: int) -> Version | None:
+        """Return what is likely to be faster, if a version spills so many more than expected."""
+        pressure = version.estimate.pressure
+        slots = version.estimate.slots * (1 + surprises * _SURPRISE_COST)
         return _fastest(
             other
             for other in self._tried.values()
-            if other
-            and other.estimate.pressure < pressure - 2
-            and other.estimate.slots < 1.5 * slots
+            if other and other.estimate.pressure < pressure - 2 and other.estimate.slots < slots
         )
 
     def _first(self) -> Version | None:
-        start = Choices(Tile(self._smallest()), Unrolling(_BUDGETS[0]))
+        start = Choices(smallest_tile(self._ndrange, self._cooperative), Unrolling(_BUDGETS[0]))
         first = self._try(start)
         if not first or first.chances.over_budget:
             first = _fastest([first, self._try(replace(start, unrolling=Unrolling(_BUDGETS[-1])))])
         if first and not first.estimate.spills and first.estimate.instructions < _LONG_CODE:
             return first
         fallbacks = self._fallbacks(first.choices if first else start)
+        if first and first.chances.indexed and first.estimate.spills > _MANY_SPILLS:
+            # Each access to such an array touches all its words, so spilling it is worst of all.
+            first = self._try(replace(first.choices, in_ram=first.chances.indexed), True) or first
         return _fastest([first, *(self._try(choices, force=True) for choices in fallbacks)])
 
     def _fallbacks(self, choices: Choices) -> Iterator[Choices]:
@@ -77,7 +80,7 @@ class Search:
 
     def _try(self, choices: Choices, force: bool = False) -> Version | None:
         if choices not in self._tried and (force or self._work < _MOST_WORK):
-            extents = choices.tile.extents(self._ndrange.global_size or self._typical_size())
+            extents = choices.tile.extents(self._ndrange.busy_size or self._typical_size())
             try:
                 version = make_version(self._lowering, choices, extents, self._inspect)
             except UnsuitableError:
@@ -88,15 +91,6 @@ class Search:
 
     def _typical_size(self) -> Sizes:
         return _TYPICAL_SIZES[(self._ndrange.dimensions or 1) - 1]
-
-    def _smallest(self) -> Sizes:
-        """Return a group, or as many work-items as fill one vector well."""
-        size = [*self._ndrange.local_size] if self._cooperative else [1, 1, 1]
-        limits = self._ndrange.global_size or (LANES * size[0], *size[1:])
-        for d in range(3):
-            while math.prod(size) * 2 <= LANES and size[d] < limits[d]:
-                size[d] *= 2
-        return size[0], size[1], size[2]
 
     def _ram_choices(self) -> Iterator[frozenset[str]]:
         """Yield the variables that hold more than copies of global data, and then all."""
@@ -110,7 +104,7 @@ class Search:
             yield replace(choices, unrolling=choices.unrolling._replace(budget=_BUDGETS[-1]))
         for factor in (1, 4, 16) if version.chances.counted else ():
             yield replace(choices, unrolling=choices.unrolling._replace(factor=factor))
-        if version.chances.interior:
+        if version.chances.interior and version.estimate.instructions < 2 * _LONG_CODE:
             yield replace(choices, interior=not choices.interior)
         if version.separable and self._cooperative:
             strips = [n for n in range(tile.vectors) if not n or tile.vectors % n == 0]
@@ -121,7 +115,8 @@ class Search:
         if self._lowering.local_variables and not choices.strip:
             yield replace(choices, recomputes=not choices.recomputes)
         if version.estimate.spills or choices.in_ram:
-            yield from (replace(choices, in_ram=names) for names in self._ram_choices())
+            private = choices.in_ram.difference(self._lowering.local_variables)
+            yield from (replace(choices, in_ram=names | private) for names in self._ram_choices())
         if version.estimate.tile_slots < _LONGEST_TILE:
             # The masks at a border need registers, and keep the vectors from sharing loads.
             interior = version.chances.interior and not self._cooperative
@@ -132,7 +127,7 @@ class Search:
                 yield replace(choices, tile=replace(tile, interleave=interleave))
 
     def _larger(self, tile: Tile) -> Iterator[Tile]:
-        known = self._ndrange.global_size
+        known = self._ndrange.busy_size
         local_bytes = sum(size for size, _ in self._lowering.local_variables.values())
         for d in range(self._ndrange.dimensions or 1):
             extent = tile.extents(known)[d] if known else 0
@@ -144,7 +139,14 @@ class Search:
                 fits = larger.vectors <= _MOST_VECTORS and groups * local_bytes <= _MOST_LOCAL_BYTES
                 if fits and (not known or extent >= factor):
                     yield larger
+                    if (d, factor, tile.interleave) == (0, 4, 1) and self._lowering.stores_bytes:
+                        yield replace(larger, interleave=4)  # a word for each lane
 
 
 def _fastest(versions: Iterable[Version | None]) -> Version | None:
-    return min(filter(None, versions), key=lambda version: version.estimate.slots, default=None)
+    return min(filter(None, versions), key=_cost, default=None)
+
+
+def _cost(version: Version) -> float:
+    """Where spills abound, the estimate is too low, and the register allocator is slow."""
+    return version.estimate.slots * max(version.estimate.spills / _COUNTLESS_SPILLS, 1)

@@ -28,6 +28,7 @@ class NDRange:
     local_size: Sizes
     offset: Sizes | None
     dimensions: int | None
+    busy_size: Sizes | None  # the global size, less any work-items at its end that do nothing
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Tile:
         places = np.unravel_index(filled(order, used), self.size, order="F")
         return [place.astype(np.int64) for place in places], used
 
-    def extents(self, global_size: Sizes) -> list[int]:
-        return [-(-items // size) for items, size in zip(global_size, self.size, strict=True)]
+    def extents(self, busy_size: Sizes) -> list[int]:
+        return [-(-items // size) for items, size in zip(busy_size, self.size, strict=True)]
 
     def varies(self, local_size: Sizes, function: str, d: int) -> bool:
         """Whether a work-item function differs within a tile."""
@@ -60,19 +61,30 @@ class Tile:
         return self.size[d] > 1 and (function == "get_global_id" or local_size[d] > 1)
 
 
+def smallest_tile(ndrange: NDRange, cooperative: bool) -> Tile:
+    """Return a group, or as many work-items as fill one vector well."""
+    size = [*ndrange.local_size] if cooperative else [1, 1, 1]
+    limits = ndrange.busy_size or (LANES * size[0], *size[1:])
+    for d in range(3):
+        while math.prod(size) * 2 <= LANES and size[d] < limits[d]:
+            size[d] *= 2
+    return Tile((size[0], size[1], size[2]))
+
+
 class TileItems(WorkItemFunctions):
     """Each id is the tile's position, which is uniform, plus a table."""
 
     def __init__(self, b: TileBuilder, tile: Tile, ndrange: NDRange) -> None:
         self._b: TileBuilder = b
         self._tile, self._ndrange = tile, ndrange
+        self._first: list[Value] = []  # the tile's first work-item, by dimension
         self._index: list[Value] = []
         self.real = b.true
         self.positions: dict[int, Value] = {}  # of the tile, along each dimension that has several
 
-    def each(self, interior: Interior, build: Callable[[], None]) -> None:
-        """Build the loop over this QPU's tiles. With an interior, ``build`` is called twice."""
-        b, tile, known = self._b, self._tile, self._ndrange.global_size
+    def each(self, interior: Interior, build: Callable[[], None], borders: bool = True) -> None:
+        """Build the loop over this QPU's tiles: for an interior, and then for the borders."""
+        b, tile, known = self._b, self._tile, self._ndrange.busy_size
         b.origin = overhead = Origin(cause=Cause.WORK_ITEM_LOOP)
         extents = tile.extents(known) if known else [SIGN // size for size in tile.size]
         loop = Loop(b.false)
@@ -90,7 +102,7 @@ class TileItems(WorkItemFunctions):
                 inside = b("and", inside, b("eq", inner[d], self.positions[d]))
                 share *= (last - first + 1) / extents[d]
             cases = [(inside, share, inner), (b.negate(inside), 1 - share, self.positions)]
-            for condition, chance, positions in cases[: 1 + bool(interior)]:
+            for condition, chance, positions in cases[: 1 + bool(interior and borders)]:
                 b.origin = overhead
                 with b.inside(Guard(condition, chance=chance)) if interior else nullcontext():
                     self._place(positions)
@@ -104,9 +116,9 @@ class TileItems(WorkItemFunctions):
         b, tile = self._b, self._tile
         places, used = tile.positions()
         self.real, self._index = b.table(used), []
+        self._first = [b("mul", positions.get(d, b.false), tile.size[d]) for d in range(3)]
         for d, place in enumerate(places):
-            first = b("mul", positions.get(d, b.false), tile.size[d])
-            self._index.append(b("add", first, b.table(place)))
+            self._index.append(b("add", self._first[d], b.table(place)))
             if self._ndrange.global_size or self._ndrange.local_size[d] % tile.size[d]:
                 inside = b("ltu", self._index[d], self._along("get_global_size", d))
                 self.real = b("and", self.real, inside)
@@ -151,8 +163,8 @@ class TileItems(WorkItemFunctions):
             case "get_group_id" if self._tile.varies(ndrange.local_size, function, d):
                 return b("udiv", self._index[d], local_size)
             case "get_group_id":
-                return b("udiv", b.base(self._index[d]), local_size)
+                return b("udiv", self._first[d], local_size)
         if local_size % self._tile.size[d] == 0:  # the tile lies within one group
-            first = b("urem", b.base(self._index[d]), local_size)
-            return b("add", first, b.form(self._index[d]).offset)
+            place = b("sub", self._index[d], self._first[d])
+            return b("add", b("urem", self._first[d], local_size), place)
         return b("urem", self._index[d], local_size)

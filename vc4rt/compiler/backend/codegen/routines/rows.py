@@ -52,19 +52,58 @@ def load(e: Emitter, address: Reg, *, vpm_too: bool) -> Reg:
         e.branch(done, BranchCond.ALL_CC)
         e.test("sub", e("xor", keys, chosen), LANES)
         e.branch(top, BranchCond.ALL_CC)
-        # Others want this row too: try every rotation. Each test pairs with the rotation before
-        # it, since a rotation by n also offers the small immediate n - 16.
-        distance = e("sub", e("sub", keys, e("and", chosen, -LANES)), LANES + 1)
-        e.mov(result, row, Cond.CS)
-        e.mov(keys, _SERVED, Cond.CS)
-        held = e("mov", row)
-        for n in range(1, LANES):
-            e.test("xor", distance, n - LANES - 1)
-            e.rotate(held, n, dst=result, cond=Cond.ZS)
+        _serve_all(e, keys, chosen, row, result)
         e.test("sub", keys, _SERVED)
         e.branch(top, BranchCond.ANY_CS)
     e.place(done)
     return result
+
+
+def load_scattered(e: Emitter, address: Reg) -> Reg:
+    """As `load`, with two rows in one DMA where they are near. Most of its cost is its start."""
+    result, keys, row = e.undefined(), _keys(e, address), e.reg()
+    with e.loop() as top:
+        first, later, fetched = across_lanes(e, "min", keys), e("mov", keys), Label()
+        e.test("sub", e("xor", keys, first), LANES)
+        e.mov(later, _SERVED, Cond.CS)
+        second, start = across_lanes(e, "min", later), _start_of_row(e, first)
+        pitch = e("sub", _start_of_row(e, second), start)
+        e.test("sub", second, _SERVED)
+        e.mov(pitch, -1, Cond.CC)
+        e.test("shr", pitch, vpm.LOAD_PITCH.bits)
+        with e.cold_block(BranchCond.ANY_ZC, fetched):
+            _fetch_row(e, row, start)
+        setup, other = e("or", pitch, vpm.DMA_LOAD_PITCH), e.reg()
+        vpm.lock(e)
+        vpm.transfer_in(e, [row, other], LANES, start, pitch=setup)
+        vpm.unlock(e)
+        _serve(e, keys, second, other, result)
+        e.place(fetched)
+        _serve(e, keys, first, row, result)
+        e.test("sub", keys, _SERVED)
+        e.branch(top, BranchCond.ANY_CS)
+    return result
+
+
+def _serve(e: Emitter, keys: Reg, chosen: Reg, row: Reg, result: Reg) -> None:
+    e.test("sub", e("xor", keys, chosen), LANES)
+    _serve_all(e, keys, chosen, row, result)
+
+
+def _serve_all(e: Emitter, keys: Reg, chosen: Reg, row: Reg, result: Reg) -> None:
+    """Try every rotation of a row, for the lanes that want it. Their carry is set."""
+    distance = e("sub", e("sub", keys, e("and", chosen, -LANES)), LANES + 1)
+    e.mov(result, row, Cond.CS)
+    e.mov(keys, _SERVED, Cond.CS)
+    held = e("mov", row)
+    # A test pairs with the rotation before it: one by n also offers the small immediate n - 16.
+    for n in range(1, LANES):
+        e.test("xor", distance, n - LANES - 1)
+        e.rotate(held, n, dst=result, cond=Cond.ZS)
+
+
+def _start_of_row(e: Emitter, key: Reg) -> Reg:
+    return e("shl", e("shr", key, 4), 6)
 
 
 def store_local(e: Emitter, address: Reg, value: Reg) -> None:
@@ -116,7 +155,7 @@ def _choose_and_fetch(e: Emitter, keys: Reg, vpm_too: bool) -> tuple[Reg, Reg]:
     row, fetched = e.reg(), Label()
     if not vpm_too:
         chosen = _choose(e, keys)
-        _fetch_row(e, row, e("shl", e("shr", chosen, 4), 6))
+        _fetch_row(e, row, _start_of_row(e, chosen))
         return chosen, row
     e.mov(R5, keys)
     chosen = e("mov", R5)
@@ -126,7 +165,7 @@ def _choose_and_fetch(e: Emitter, keys: Reg, vpm_too: bool) -> tuple[Reg, Reg]:
         e.test("shr", chosen, _VPM_ADDRESS_BITS - 2)
         with e.cold_block(BranchCond.ALL_ZS, fetched):
             _read_row(e, row, e("shr", chosen, 4))
-        _fetch_row(e, row, e("shl", e("shr", chosen, 4), 6))
+        _fetch_row(e, row, _start_of_row(e, chosen))
     _read_row(e, row, e("shr", R5, 4))
     e.place(fetched)
     return chosen, row
