@@ -11,7 +11,6 @@ import dataclasses
 import functools
 import io
 import json
-import operator
 import struct
 import types
 import typing
@@ -24,7 +23,6 @@ from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu import claims
 from vc4rt.qpu.executable import MAX_VARIABLE_ALIGNMENT, Code, Executable, Kernel, Uniform, Version
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
-from vc4rt.qpu.launch import padded
 from vc4rt.qpu.shape import Bits
 from vc4rt.signature import AddressSpace, BinaryType
 
@@ -171,7 +169,6 @@ def _check(program: Executable | Bitcode) -> None:
         "a relocation lies outside the data",
     )
     for kernel in program.kernels:
-        _require(not kernel.busy_size, "a general kernel has a size")
         _check_kernel(kernel)
     for version in program.versions:
         _check_version(version, kernels.get(version.kernel.signature.name))
@@ -187,8 +184,6 @@ def _check_version(version: Version, general: Kernel | None) -> None:
     _require(general and general.signature.parameters == parameters, "a version fits no kernel")
     lengths = {len(shape.local_bytes), len(shape.alignments), len(shape.values)}
     _require(lengths == {len(parameters)}, "a version's shape does not fit its kernel")
-    busy, items = version.kernel.busy_size, padded(shape.global_size or (), 1)
-    _require(not busy or all(map(operator.le, busy, items)), "a version exceeds its global size")
     _check_kernel(version.kernel)
 
 

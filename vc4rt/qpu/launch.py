@@ -59,7 +59,7 @@ class Layout:
         group = padded(local_size, 1) if local_size else chosen_group(kernel.signature, items)
         groups = (items[0] // group[0], items[1] // group[1], items[2] // group[2])
         unit = kernel.tile or (group if kernel.cooperative else (LANES, 1, 1))
-        busy = kernel.busy_size or items
+        busy = map(min, kernel.busy_size or items, items)
         self._extent = [-(-count // size) for count, size in zip(busy, unit, strict=True)]
         self.units = math.prod(self._extent)
 

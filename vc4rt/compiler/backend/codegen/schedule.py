@@ -7,6 +7,7 @@ or r2 if one is free when it is made. r3 is kept for operands that cannot be rea
 from __future__ import annotations
 
 from bisect import insort
+from collections import deque
 
 from vc4rt.compiler.backend.codegen import opcodes
 from vc4rt.compiler.backend.codegen.bundle import (
@@ -64,6 +65,7 @@ class _Scheduler:
         self._in_r3: Web | Port | None = None
         self._r3_written = _LONG_AGO
         self._r3_for: Task | None = None  # which has yet to read it
+        self._rotations = deque(task for task in tasks if task.op.rotation)  # still to come
         self._stalled = 0  # cycles that pops have probably waited so far
         self._arrival: dict[Task | None, int] = {}  # of each request's result
 
@@ -85,6 +87,7 @@ class _Scheduler:
                 while not bundle.full and (chosen := self._fill(bundle, refused)):
                     self._ready.remove(chosen)
                     self._issue(chosen)
+                self._prepare_rotation(bundle)
                 self._unreadable = bundle.files_written()
                 self._bundles.append(bundle)
             while oldest < len(tasks) and tasks[oldest].cycle is not None:
@@ -191,6 +194,23 @@ class _Scheduler:
         move = Half(Op(opcodes.MOV, origin=task.op.origin), _R3, [src])
         if self._r3_for is None and bundle.add(move, peripheral=False):
             self._in_r3, self._r3_for, self._r3_written = operand, task, self._cycle
+
+    def _prepare_rotation(self, bundle: Bundle) -> None:
+        """Use a spare ALU to put the next rotation's operand in r3, before that is ready to go."""
+        while self._rotations and self._rotations[0].cycle is not None:
+            self._rotations.popleft()
+        if not self._rotations or self._r3_for or self._r3_written == self._cycle:
+            return
+        task = self._rotations[0]
+        web = task.srcs[0]
+        if not isinstance(web, Web) or task.index >= self._admitted or web.written >= self._cycle:
+            return
+        made = all(user.cycle is not None for user in web.users if user.dst is web)
+        src = self._source(web)
+        if made and src.where != ACCUMULATOR and src not in self._unreadable:
+            move = Half(Op(opcodes.MOV, origin=task.op.origin), _R3, [src])
+            if bundle.add(move, peripheral=False):
+                self._in_r3, self._r3_written = web, self._cycle
 
     def _accumulator_for(self, task: Task) -> int | None:
         web = task.dst
