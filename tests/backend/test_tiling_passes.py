@@ -175,6 +175,19 @@ def test_strip_mining_makes_a_loop_for_each_side_of_a_barrier(b):
     assert {b.width(gather) for gather in found(body, "gather")} == {16}
 
 
+def test_a_strip_mined_loop_with_a_barrier_is_not_distributed(b):
+    with counting(b, 3):
+        loop = Loop(b.false)
+        with b.inside(loop):
+            store(b, IDS, b.table(IDS))
+            b.effect("barrier")
+            loop.condition = b.nonzero(
+                b.effect("load", word(b, 1, 63 - IDS), b.true, attr=Transfer())
+            )
+    body, _ = strip_mine(b, b.body, 32, 0)
+    assert len(loops(distribute(b, body))) == len(loops(body))
+
+
 def test_a_shuffle_cannot_be_strip_mined(b):
     with counting(b, 3):
         store(b, IDS, b.shuffle([load(b, IDS)], 0 * IDS, IDS[::-1]))

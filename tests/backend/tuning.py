@@ -31,8 +31,11 @@ def choose_at_random(patch, seed):
         for _ in range(rng.randint(0, 3) if version else 0):
             options = list(search._neighbours(version))
             options += [replace(version.choices, in_ram=names) for names in search._ram_choices()]
+            options += [*search._fallbacks(version.choices)] * 2
+            private = version.choices.in_ram | version.chances.indexed
+            options.append(replace(version.choices, in_ram=private))
             other = search._try(rng.choice(options), force=True)
-            version = other if other and other.estimate.instructions < 2500 else version
+            version = other if other and other.estimate.instructions < 3500 else version
         return version
 
     patch.setattr(Search, "best", wander)

@@ -153,6 +153,8 @@ class _StripMining(Rewriter):
         for step in self._plans[nest]:
             if isinstance(step, _Region):
                 tested = self._run_region(step)
+                if not self._whole:
+                    b.effect("barrier")  # no later pass may let one vector run ahead
             elif isinstance(step, Loop):
                 self.loop(step)
             else:
