@@ -124,7 +124,7 @@ def test_a_phi_that_no_id_reaches_becomes_uniform(b):
 def test_local_memory_becomes_a_shuffle_or_a_load_from_its_source(b, recomputes, shuffles):
     with counting(b, 3):
         store(b, IDS, through_local_memory(b, load(b, IDS), b.table(IDS[::-1])))
-    body = promote(b, b.body, ARRAY.end, [], recomputes)
+    body, _ = promote(b, b.body, ARRAY.end, [], recomputes)
     assert not found(body, "local_load") + found(body, "local_store")
     assert len(found(body, "shuffle")) == shuffles
     (gather,) = found(body, "gather")
@@ -135,7 +135,7 @@ def test_an_index_from_data_picks_from_the_whole_array(b):
     with counting(b, 3):
         value = b.effect("load", word(b, 1, IDS), b.true, attr=Transfer())  # not to be repeated
         store(b, IDS, through_local_memory(b, value, b("and", value, 63)))
-    (pick,) = found(promote(b, b.body, ARRAY.end, [], False), "pick")
+    (pick,) = found(promote(b, b.body, ARRAY.end, [], False)[0], "pick")
     assert (pick.args[0].op, b.width(pick.args[0])) == ("load", ITEMS)
 
 
@@ -145,7 +145,7 @@ def test_atomics_whose_results_are_unused_leave_the_loop_over_tiles(b, result_is
         old = store(b, b("and", load(b, IDS), 15), b.true, "atomic", operation="add")
         if result_is_used:
             b.effect("store", word(b, 2, IDS), b.true, old, attr=Transfer(), claim=Claim(4))
-    body = promote(b, b.body, 0, find_totals(b, b.body, 0), False)
+    body, _ = promote(b, b.body, 0, find_totals(b, b.body, 0), False)
     (atomic,) = found(body, "atomic")
     assert (atomic in loops(body)[0].body) == result_is_used
 

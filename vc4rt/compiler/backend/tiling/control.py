@@ -42,6 +42,7 @@ class Chances:
     over_budget: bool = False
     counted: bool = False
     interior: bool = False
+    recomputed: bool = False
     indexed: frozenset[str] = frozenset()  # private arrays in registers, with a varying index
 
 

@@ -70,8 +70,10 @@ def make_version(
     body = finish("uniform phis", find_uniform_phis(b, body))
     totals = [] if lowering.aliased else find_totals(b, body, lowered.promoted_bytes)
     if lowered.promoted_bytes or totals:
-        promoted = promote(b, body, lowered.promoted_bytes, totals, choices.recomputes)
-        body = finish("promote", promoted)
+        body, lowered.chances.recomputed = promote(
+            b, body, lowered.promoted_bytes, totals, choices.recomputes
+        )
+        finish("promote", body)
     separable, frame_bytes = can_strip_mine(body), lowered.private_bytes * LANES
     if choices.strip:
         body, frame_bytes = strip_mine(b, body, choices.strip * LANES, frame_bytes)

@@ -37,9 +37,13 @@ _MOST_RECOMPUTED = 64  # operations
 
 def promote(
     b: TileBuilder, body: list[Node], size: int, totals: list[Totals], recomputes: bool
-) -> list[Node]:
-    """With ``recomputes``, a reader repeats the writer's work where that is only a few loads."""
-    return _Promotion(b, size, totals, recomputes).run(body)
+) -> tuple[list[Node], bool]:
+    """With ``recomputes``, a reader repeats the writer's work where that is only a few loads.
+
+    Return the new body, and whether any reader did.
+    """
+    promotion = _Promotion(b, size, totals, recomputes)
+    return promotion.run(body), promotion.recomputed
 
 
 class _Promotion(Rewriter):
@@ -48,7 +52,7 @@ class _Promotion(Rewriter):
         self._memory = Contents.undefined(max([size, *(each.local.end for each in totals)]))
         self._totals, self._recomputes = totals, recomputes
         self._totalled = {atomic: each for each in totals for atomic in each.atomics}
-        self._within_tile = False
+        self._within_tile = self.recomputed = False
         self._guard_ends: list[Callable[[], None]] = []
 
     def value(self, old: Value) -> Value:
@@ -105,6 +109,7 @@ class _Promotion(Rewriter):
 
     def _fetch(self, sources: Sequence[Value], which: Table, element: Table) -> Value:
         if self._recomputes and self._can_recompute(which):
+            self.recomputed = True
             return recompute(self.b, sources, which, element)
         return self.b.shuffle(sources, which, element)
 

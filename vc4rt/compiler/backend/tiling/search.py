@@ -20,11 +20,13 @@ from vc4rt.qpu.launch import Sizes
 
 _MOST_WORK = 60_000
 _FAILURE_WORK = 3_000
+_NEGLIGIBLE = 2_000  # slots: a third of what it takes to start a launch
 _WORTH_CHANGING = 0.97  # of the best time so far
 _BUDGETS = 2_500, 24_000
-_LONG_CODE = 3_000  # instructions
+_SHORT_CODE, _LONG_CODE = 1_000, 3_000  # instructions
+_HOPELESS_PRESSURE = 62  # of a larger tile, taken to grow a little less than its square root
 _SURPRISE_COST = 0.15  # of a version's time, for each unexpected spill to RAM
-_MANY_SPILLS = 16
+_FEW_SPILLS, _MANY_SPILLS = 4, 16
 _COUNTLESS_SPILLS = 32
 _MOST_VECTORS = 32
 _MOST_LOCAL_BYTES = 64 << 10  # of all a tile's groups
@@ -41,7 +43,7 @@ class Search:
 
     def best(self) -> Version | None:
         best = self._first()
-        while best and self._work < _MOST_WORK:
+        while best and self._work < _MOST_WORK and best.estimate.slots > _NEGLIGIBLE:
             better = _fastest(map(self._try, self._neighbours(best)))
             if not better or _cost(better) > _WORTH_CHANGING * _cost(best):
                 break
@@ -63,7 +65,7 @@ class Search:
         first = self._try(start)
         if not first or first.chances.over_budget:
             first = _fastest([first, self._try(replace(start, unrolling=Unrolling(_BUDGETS[-1])))])
-        if first and not first.estimate.spills and first.estimate.instructions < _LONG_CODE:
+        if first and first.estimate.spills <= _FEW_SPILLS and not _could_loop(first):
             return first
         fallbacks = self._fallbacks(first.choices if first else start)
         if first and first.chances.indexed and first.estimate.spills > _MANY_SPILLS:
@@ -100,11 +102,13 @@ class Search:
     def _neighbours(self, version: Version) -> Iterator[Choices]:
         """The likeliest gains come first, since the work may run out."""
         choices, tile = version.choices, version.choices.tile
+        instructions, pressure = version.estimate.instructions, version.estimate.pressure
         if version.chances.over_budget:
             yield replace(choices, unrolling=choices.unrolling._replace(budget=_BUDGETS[-1]))
-        for factor in (1, 4, 16) if version.chances.counted else ():
-            yield replace(choices, unrolling=choices.unrolling._replace(factor=factor))
-        if version.chances.interior and version.estimate.instructions < 2 * _LONG_CODE:
+        factors = [4 * choices.unrolling.factor] * (instructions < _SHORT_CODE)
+        for factor in (*factors, 1) if version.chances.counted else ():
+            yield replace(choices, unrolling=choices.unrolling._replace(factor=min(factor, 16)))
+        if version.chances.interior and instructions < 2 * _LONG_CODE:
             yield replace(choices, interior=not choices.interior)
         if version.separable and self._cooperative:
             strips = [n for n in range(tile.vectors) if not n or tile.vectors % n == 0]
@@ -112,18 +116,22 @@ class Search:
                 {choices.strip * 2 % tile.vectors, choices.strip // 2} if choices.strip else {4, 8}
             )
             yield from (replace(choices, strip=n) for n in strips if n in wanted)
-        if self._lowering.local_variables and not choices.strip:
+        if (version.chances.recomputed or not choices.recomputes) and not choices.strip:
             yield replace(choices, recomputes=not choices.recomputes)
-        if version.estimate.spills or choices.in_ram:
+        if version.estimate.spills > _FEW_SPILLS or choices.in_ram:
             private = choices.in_ram.difference(self._lowering.local_variables)
             yield from (replace(choices, in_ram=names | private) for names in self._ram_choices())
         if version.estimate.tile_slots < _LONGEST_TILE:
             # The masks at a border need registers, and keep the vectors from sharing loads.
             interior = version.chances.interior and not self._cooperative
-            for larger in self._larger(tile) if interior or not version.estimate.spills else ():
-                yield replace(choices, tile=larger, interior=interior or choices.interior)
+            for larger in self._larger(tile):
+                growth = larger.vectors / tile.vectors
+                hopeful = interior and not choices.interior
+                if choices.strip or hopeful or pressure * growth**0.4 <= _HOPELESS_PRESSURE:
+                    yield replace(choices, tile=larger, interior=interior or choices.interior)
         for interleave in (1, 4, LANES, tile.vectors, tile.size[0] // LANES):
-            if interleave and tile.vectors % interleave == 0 and interleave <= LANES:
+            fits = 0 < interleave <= LANES and tile.vectors % interleave == 0
+            if fits and instructions < _LONG_CODE:
                 yield replace(choices, tile=replace(tile, interleave=interleave))
 
     def _larger(self, tile: Tile) -> Iterator[Tile]:
@@ -141,6 +149,11 @@ class Search:
                     yield larger
                     if (d, factor, tile.interleave) == (0, 4, 1) and self._lowering.stores_bytes:
                         yield replace(larger, interleave=4)  # a word for each lane
+
+
+def _could_loop(version: Version) -> bool:
+    """Whether its code is long, and a loop over strips of the tile would make it much shorter."""
+    return version.estimate.instructions >= _LONG_CODE and version.choices.tile.vectors > 2
 
 
 def _fastest(versions: Iterable[Version | None]) -> Version | None:
