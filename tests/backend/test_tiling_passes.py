@@ -206,6 +206,16 @@ def test_each_vector_gets_its_own_copy_of_a_loop_that_data_ends(b):
     assert len(loops(distribute(b, b.body))) == 1 + ITEMS // 16
 
 
+def test_a_guard_that_updates_an_array_is_not_distributed(b):
+    with counting(b, 3):
+        value = load(b, IDS)
+        with b.inside(ir.Guard(wanted := b("gt", value, 5))):
+            args = word(b, 1, b("and", value, 15)), wanted, b.true
+            b.effect("atomic", *args, attr=Transfer(operation="add"), claim=Claim(2))
+    body, _ = promote(b, b.body, 0, find_totals(b, b.body, 0), False)
+    assert len(found(distribute(b, body), "update")) == 1
+
+
 def test_a_store_of_known_shape_is_one_transfer(b):
     with counting(b, 3):
         store(b, IDS // 16 * 1000 + IDS % 16, load(b, IDS))

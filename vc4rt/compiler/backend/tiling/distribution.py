@@ -95,7 +95,9 @@ class _Distribution(Rewriter):
             super().loop(old)
 
     def guard(self, old: Guard) -> None:
-        if not (self._diverges(old) and self._distribute(old, LANES)):
+        # Its body would update an array as it was before the guard, and lose earlier slices' work.
+        arrays = any(self.b.facts[phi.value].is_memory for phi in old.phis)
+        if arrays or not (self._diverges(old) and self._distribute(old, LANES)):
             super().guard(old)
 
     def _diverges(self, node: Loop | Guard) -> bool:
@@ -115,8 +117,7 @@ class _Distribution(Rewriter):
         for start in range(0, items, width):
             part = _Slice(b, self.get, items, slice(start, start + width))
             for phi in arrays if parts else ():
-                latest = phi.after if isinstance(old, Loop) else phi.value
-                part.arrays[phi.value] = parts[-1].new[latest]
+                part.arrays[phi.value] = parts[-1].new[phi.after]
             with b.narrowed(width):
                 part.nodes([old])
             parts.append(part)
