@@ -64,7 +64,7 @@ class TileBuilder(AffineBuilder):
         if truth.op in ("const", "table"):
             return self.true, truth
         if truth.op == "and" and truth.args[1].op == "table" and truth.args[0].nonzero_bits == 1:
-            return truth.args[0], truth.args[1]
+            return truth.args[0], self.table(self.attached(truth.args[1]) & 1)
         return truth, self.true
 
     def active(self, mask: Value, width: int) -> np.ndarray:

@@ -259,7 +259,7 @@ class TileControl(ControlFlow):
                     running.after = still if among is static else repeat.condition
                 elif trips and trips.exact:
                     repeat.condition = b.nonzero(b("sub", counter, repeat.trips - 1))
-                elif dynamic is not b.true:  # idle elements may have loaded anything
+                else:  # idle elements may have loaded anything
                     repeat.condition = b("and", repeat.condition, mask)
             with lanes.occupied(mask):
                 for _ in range(trips.most % factor if trips else 0):

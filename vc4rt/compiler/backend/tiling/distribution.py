@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vc4rt.compiler.backend.ir import Guard, Loop, Node, Value, walk
+from vc4rt.compiler.backend.ir import Guard, Loop, Node, Value, operands, walk
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.recompute import can_recompute, recompute
 from vc4rt.compiler.backend.tiling.rewriter import Rewriter, dependants
@@ -108,9 +108,18 @@ class _Distribution(Rewriter):
         stores = any(value.op in ("store", "atomic") for value in values_in(node.body))
         return node.condition in self._from_data and not stores
 
+    def _shares_a_count(self, node: Loop | Guard) -> bool:
+        """Whether a uniform result may differ among slices, as when an idle one ends at once."""
+        nodes = set(walk([node]))
+        loops = [n for n in nodes if isinstance(n, Loop) and self.b.width(n.condition)]
+        counts = dependants([node], {phi.value for loop in loops for phi in loop.phis})
+        uniform = {value for value in counts if not self.b.width(value)}
+        outside = (n for n in walk([self._tiles]) if n not in nodes)
+        return bool(uniform) and any(not uniform.isdisjoint(operands(n)) for n in outside)
+
     def _distribute(self, old: Loop | Guard, width: int) -> bool:
         b, items = self.b, self.b.items
-        if width == items or not is_separable(b, [old]):
+        if width == items or not is_separable(b, [old]) or self._shares_a_count(old):
             return False
         parts: list[_Slice] = []
         arrays = [phi for phi in old.phis if b.facts[phi.value].is_memory]

@@ -119,6 +119,12 @@ class _Promotion(Rewriter):
 
     def _store(self, addresses: Table, size: int, mask: Value, value: Value) -> None:
         b, active = self.b, addresses != ANYTHING
+        if b.width(mask) and (np.diff(np.unique(addresses[active])) < size).any():
+            # What an idle element puts back would cover a part of another's item.
+            for byte in range(size):
+                moved = np.where(active, addresses + byte, ANYTHING)
+                self._store(moved, 1, mask, b("shr", value, 8 * byte))
+            return
         if mask is not b.true:
             if b.width(mask):
                 segments = Segments(b, addresses, active)

@@ -133,6 +133,12 @@ class _Blocks(Rewriter):
         offsets = access.offsets[access.active]
         return bool(low + offsets.min() >= 0 and high + offsets.max() < self._local_bytes)
 
+    def _is_in_frame(self, access: _Access) -> bool:
+        """Whether all have one index into the frame, which is then good if any of them uses it."""
+        indices = access.offsets - 4 * np.arange(len(access.offsets))
+        in_frame = any(atom.op == "frame" for atom, _ in self.b.form(access.base).terms)
+        return in_frame and not np.ptp(indices[access.active])
+
     def _is_like(self, access: _Access) -> bool:
         first = self._pending[0]
         return (first.old.op, first.old.claim, first.base, first.mask) == (
@@ -161,12 +167,11 @@ class _Blocks(Rewriter):
         first = accesses[0]
         b.origin = first.old.origin
         local = all(map(self._is_local, accesses))
-        in_frame = any(atom.op == "frame" for atom, _ in b.form(first.base).terms)
+        in_frame = all(map(self._is_in_frame, accesses))
         if (local or in_frame) and self._can_write_back(accesses):
-            # An index into the frame is good only if some work-item is there to use it.
-            self._guarded(
-                b.true if local else first.args[1], [], partial(self._write_back, accesses)
-            )
+            for access in accesses:
+                wanted = b.true if local else access.args[1]
+                self._guarded(wanted, [], partial(self._write_back, access))
             return
         fast = {"load": self._load, "store": self._store, "atomic": self._atomic}[first.old.op]
         harmless = first.old.op != "store" and local
@@ -268,21 +273,21 @@ class _Blocks(Rewriter):
     def _can_write_back(self, accesses: list[_Access]) -> bool:
         masked = accesses[0].old.op == "store" and self.b.width(accesses[0].mask) > 0
         return masked and all(
-            a.transfer.item_bytes == 4 and len(set(a.offsets[a.active])) == a.active.sum()
+            a.transfer.item_bytes == 4
+            and (np.diff(np.sort(a.offsets[a.active])) >= 4 * a.transfer.items).all()
             for a in accesses
         )
 
-    def _write_back(self, accesses: list[_Access]) -> list[Value]:
+    def _write_back(self, access: _Access) -> list[Value]:
         """Store to the QPU's own memory under a mask, by writing back what idle elements find."""
         b = self.b
-        for access in accesses:
-            parts = [
-                _Access(access.old, [], access.base, access.offsets + 4 * n, access.active, b.true)
-                for n in range(access.transfer.items)
-            ]
-            pairs = zip(access.args[2:], self._load(parts), strict=True)
-            access.args[2:] = [b.select(access.mask, new, old) for new, old in pairs]
-            self._store([access])
+        parts = [
+            _Access(access.old, [], access.base, access.offsets + 4 * n, access.active, b.true)
+            for n in range(access.transfer.items)
+        ]
+        pairs = zip(access.args[2:], self._load(parts), strict=True)
+        access.args[2:] = [b.select(access.mask, new, old) for new, old in pairs]
+        self._store([access])
         return []
 
     # Loads and atomics

@@ -1,0 +1,76 @@
+"""Kernels that tempt a tiling pass into an unsound step. Each must agree with its general code."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.backend.rig import run
+from tests.backend.tuning import specialise_here
+from vc4rt.compiler.backend.tiling.search import Search
+
+ITEMS = 128
+
+
+@pytest.fixture
+def check(monkeypatch):
+    """Run a kernel's body both ways, with the search's first choices."""
+
+    def check(body, data, in_ram=False):
+        source = f"""kernel void k(global int *out, global const int *in) {{
+            int id = get_global_id(0), lid = get_local_id(0);
+            {body}
+        }}"""
+        args = [np.zeros(4 * ITEMS, np.int32), np.resize(data, ITEMS).astype(np.int32)]
+        monkeypatch.setenv("VC4RT_SPECIALISE", "never")
+        expected, _ = run(source, args, ITEMS, 32)
+        made = specialise_here(monkeypatch)
+
+        def first(search):
+            names = frozenset(search._lowering.local_variables if in_ram else ())
+            return search._try(replace(search._first().choices, in_ram=names), force=True)
+
+        monkeypatch.setattr(Search, "best", first)
+        found, _ = run(source, args, ITEMS, 32, timeout=10)
+        assert made[0].tile and expected.any()
+        np.testing.assert_array_equal(found, expected)
+
+    return check
+
+
+def test_a_bit_that_is_masked_by_an_id(check):
+    check("barrier(CLK_GLOBAL_MEM_FENCE); if ((uint)in[id] >> 31 & lid) out[id] = 7;", [-1])
+
+
+@pytest.mark.parametrize("test", ["lid >= 20", "in[id] > 20"])
+def test_a_list_that_only_some_walk(check, test):
+    body = f"""barrier(CLK_GLOBAL_MEM_FENCE);
+        if ({test}) {{
+            int at = 0, steps = 0;
+            do steps++; while ((at = in[at]) != 9);
+            out[id] = steps;
+        }}"""
+    check(body, range(1, 33))
+
+
+@pytest.mark.parametrize("type_, in_ram", [("uchar", False), ("int", True)])
+def test_an_idle_store_that_overlaps_a_real_one(check, type_, in_ram):
+    body = f"""typedef struct {{ {type_} a, b, c, d; }} Four;
+        local {type_} row[36];
+        row[lid] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (in[id] == 5) *(local Four *)(row + lid) = *(global const Four *)(in + 2);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        row[lid] += 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (in[id] == 9) row[lid] = 0;
+        out[id] = row[lid];"""
+    check(body, range(32), in_ram)
+
+
+def test_an_idle_index_that_leaves_a_private_array(check):
+    body = """int own[200];
+        for (int i = 0; i < 200; i++) own[i] = i;
+        if (in[id] < 1) own[lid * 100000] = -1;
+        out[id] = own[in[id]];"""
+    check(body, range(32))
