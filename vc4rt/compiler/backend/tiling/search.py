@@ -28,6 +28,7 @@ _HOPELESS_PRESSURE = 62  # of a larger tile, taken to grow a little less than it
 _SURPRISE_COST = 0.15  # of a version's time, for each unexpected spill to RAM
 _FEW_SPILLS, _MANY_SPILLS = 4, 16
 _COUNTLESS_SPILLS = 32
+_CROWDING = 0.17  # of the time: what the scheduler loses when it has no register to spare
 _MOST_VECTORS = 32
 _MOST_LOCAL_BYTES = 64 << 10  # of all a tile's groups
 _LONGEST_TILE = 1_000_000  # slots: a launch can be paused only between tiles
@@ -161,5 +162,7 @@ def _fastest(versions: Iterable[Version | None]) -> Version | None:
 
 
 def _cost(version: Version) -> float:
-    """Where spills abound, the estimate is too low, and the register allocator is slow."""
-    return version.estimate.slots * max(version.estimate.spills / _COUNTLESS_SPILLS, 1)
+    """The estimate is too low once the registers are full, and far too low where spills abound."""
+    spills = version.estimate.spills
+    crowding = 1 + _CROWDING * min(spills / _FEW_SPILLS, 1)
+    return version.estimate.slots * max(spills / _COUNTLESS_SPILLS, crowding)
