@@ -243,3 +243,18 @@ async def test_a_binary_specialises_where_there_is_a_compiler_and_runs_where_the
         monkeypatch.setattr(compiler, "available", lambda: False)
         program = await ctx.load(program.binary)
         assert is_general(program, await reverse(ctx, program))
+
+
+async def test_images_of_irregular_sizes_share_their_code(spy):
+    source = """kernel void k(global uchar *image, int width, int height) {
+        int x = get_global_id(0), y = get_global_id(1);
+        if (x < width && y < height) image[y * width + x] = x + y;
+    }"""
+    async with open_context() as ctx:
+        kernel, queue = (await ctx.build(source)).kernel("k"), ctx.create_queue()
+        for width, height in zip(range(101, 140, 2), range(91, 170, 4), strict=True):
+            image = await ctx.create_buffer(np.zeros((height, width), np.uint8))
+            await queue.run(kernel, (image, width, height), (width + -width % 16, height), (16, 1))
+            expected = np.add.outer(range(height), range(width)).astype(np.uint8)
+            assert np.array_equal((await queue.read(image)).reshape(height, width), expected)
+    assert len(spy.shapes) == 1

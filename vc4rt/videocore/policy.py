@@ -24,6 +24,7 @@ _LARGE_GROUP = 65  # from here on, barriers cost more than all else in the gener
 
 _SMALL_VALUE = 32
 _ROUND_FACTOR = 16  # a round number is a power of two times less than this
+_ROUND_SIZE = 8  # divides the sizes that programs choose for themselves
 _PADDING = 256  # hosts round a global size up by less than this
 
 
@@ -82,7 +83,21 @@ def shape_to_compile(exact: LaunchShape, launch: KernelLaunch, hints: Hints) -> 
             if role is Role.NONE:
                 alignments[index] = 1
     offset = None if any(launch.global_offset) else launch.global_offset
-    return replace(exact, global_offset=offset, alignments=tuple(alignments), values=tuple(values))
+    shape = replace(exact, global_offset=offset, alignments=tuple(alignments), values=tuple(values))
+    kept = [value for index, value, _ in integers if values[index] is not None]
+    irregular = any(n > _ROUND_SIZE and n % _ROUND_SIZE for n in (*launch.global_size, *kept))
+    if irregular and shape.local_size and not (hints.barriers or hints.loops):
+        return _for_any_size(shape, [(index, value) for index, value, _ in integers])
+    return shape
+
+
+def _for_any_size(shape: LaunchShape, integers: list[tuple[int, int]]) -> LaunchShape:
+    """Irregular sizes come from data, as a service's images do, and light kernels gain least."""
+    alignments, values = list(shape.alignments), list(shape.values)
+    for index, value in integers:
+        if value > _ROUND_SIZE or values[index] is None:
+            alignments[index], values[index] = 4 if alignments[index] >= 4 else 1, None
+    return replace(shape, global_size=None, alignments=tuple(alignments), values=tuple(values))
 
 
 def _is_kept(value: int, role: Role, launch: KernelLaunch, strides: list[int]) -> bool:
