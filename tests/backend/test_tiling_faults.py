@@ -16,7 +16,7 @@ ITEMS = 128
 def check(monkeypatch):
     """Run a kernel's body both ways, with the search's first choices."""
 
-    def check(body, data, in_ram=False):
+    def check(body, data, in_ram=False, strip=0):
         source = f"""kernel void k(global int *out, global const int *in) {{
             int id = get_global_id(0), lid = get_local_id(0);
             {body}
@@ -28,7 +28,9 @@ def check(monkeypatch):
 
         def first(search):
             names = frozenset(search._lowering.local_variables if in_ram else ())
-            return search._try(replace(search._first().choices, in_ram=names), force=True)
+            choices = replace(search._first().choices, in_ram=names)
+            stripped = search._try(replace(choices, strip=strip), force=True)
+            return stripped or search._try(choices, force=True)
 
         monkeypatch.setattr(Search, "best", first)
         found, _ = run(source, args, ITEMS, 32, timeout=10)
@@ -74,3 +76,33 @@ def test_an_idle_index_that_leaves_a_private_array(check):
         if (in[id] < 1) own[lid * 100000] = -1;
         out[id] = own[in[id]];"""
     check(body, range(32))
+
+
+@pytest.mark.parametrize("cases", [2, 6])
+def test_a_local_address_whose_parts_wrap(check, cases):
+    body = f"""local uchar row[64];
+        row[lid] = lid * lid + 1, row[32 + lid] = 7;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        int far = 0x30000000;
+        out[id] = row[lid + 4 * (clamp(in[0], far, far + {cases}) - far)];"""
+    check(body, range(32))
+
+
+@pytest.mark.parametrize(
+    "test, work, strip",
+    [
+        ("lid == 20", "*to = 3; seen = *from;", 1),
+        ("lid == 20", "*to = 3; out[256 + id] = in[*from];", 1),
+        ("in[id] == 20", "int x; *to = 0; do *to = (x = *from) + 1; while (x < 5); seen = x;", 0),
+        ("in[id] == 20", "int n = 0; do *to = ++n; while (in[*from] < 3);", 0),
+    ],
+)
+def test_a_word_that_one_work_item_writes_and_reads(check, test, work, strip):
+    body = f"""local int seen;
+        global int *to = out + get_group_id(0) + in[0], *from = out + get_group_id(0) + in[32];
+        if (lid == 0) seen = 0, *to = 10000000;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        if ({test}) {{ {work} }}
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[128 + id] = seen;"""
+    check(body, range(32), strip=strip)

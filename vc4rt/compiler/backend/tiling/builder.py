@@ -236,7 +236,7 @@ class TileBuilder(AffineBuilder):
             return None
         points = np.array(list(itertools.product(*spans)))
         places = (points @ [factor for _, factor in terms])[:, None] + self.offset(index)
-        found = entries[np.clip(places, 0, len(entries) - 1)]
+        found = entries[np.clip(as_signed(places), 0, len(entries) - 1)]
         moves = points - points[0]
         neighbours = (math.prod(map(len, spans[n + 1 :])) for n in range(len(spans)))
         slopes = [int(found[n, 0] - found[0, 0]) for n in neighbours]

@@ -10,7 +10,12 @@ from vc4rt.compiler.backend.ir import Guard, Loop, Node, Value, operands, walk
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.recompute import can_recompute, recompute
 from vc4rt.compiler.backend.tiling.rewriter import Rewriter, dependants
-from vc4rt.compiler.backend.tiling.separation import defined_in, is_separable, values_in
+from vc4rt.compiler.backend.tiling.separation import (
+    defined_in,
+    is_separable,
+    unsteady_reads,
+    values_in,
+)
 from vc4rt.qpu.isa import LANES
 
 _MOST_CARRIED = 36  # registers that a loop's phis may take
@@ -119,7 +124,9 @@ class _Distribution(Rewriter):
 
     def _distribute(self, old: Loop | Guard, width: int) -> bool:
         b, items = self.b, self.b.items
-        if width == items or not is_separable(b, [old]) or self._shares_a_count(old):
+        if width == items or not is_separable(b, [old]):
+            return False
+        if self._shares_a_count(old) or unsteady_reads(b, [old]):
             return False
         parts: list[_Slice] = []
         arrays = [phi for phi in old.phis if b.facts[phi.value].is_memory]

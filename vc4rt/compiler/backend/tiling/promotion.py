@@ -27,6 +27,7 @@ from vc4rt.compiler.backend.tiling.ir import (
 from vc4rt.compiler.backend.tiling.recompute import can_recompute, recompute
 from vc4rt.compiler.backend.tiling.rewriter import Rewriter
 from vc4rt.compiler.backend.tiling.scans import Segments, apply_atomic
+from vc4rt.compiler.backend.tiling.tables import as_signed
 from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.launch import ROW_BYTES, align_up
 
@@ -100,7 +101,7 @@ class _Promotion(Rewriter):
             for (atom, factor), number in zip(terms, numbers, strict=True):
                 chosen = b("and", chosen, b("eq", atom, number))
                 addresses = addresses + factor * number
-            yield chosen, addresses
+            yield chosen, np.asarray(as_signed(addresses))
 
     # Constant addresses
 

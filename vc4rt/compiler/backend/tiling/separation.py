@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from vc4rt.compiler.backend.ir import READ_ONLY, Guard, Loop, Node, Value, walk
+from vc4rt.compiler.backend.ir import AFTER_STORES, READ_ONLY, Guard, Loop, Node, Value, walk
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.ir import EFFECTS
+from vc4rt.qpu.claims import OWN_MEMORY
 
 
 def values_in(body: list[Node]) -> Iterator[Value]:
@@ -59,3 +60,19 @@ def is_shared(value: Value) -> bool:
     if value.op == "gather":
         return value.attr != READ_ONLY
     return value.op in {*EFFECTS, "load", "pick", "update"} - {"barrier"}
+
+
+def unsteady_reads(b: TileBuilder, body: list[Node]) -> set[Value]:
+    """Return the uniform reads of memory that a body may also write.
+
+    They have no mask, so each part of the tile repeats them. If they are meant for one work-item,
+    the other parts see the word from before or after that work-item's stores.
+    """
+
+    def memory(access: Value) -> int | None:
+        return None if access.op in ("pick", "update") else access.claim.reach & OWN_MEMORY
+
+    shared = [value for value in values_in(body) if is_shared(value)]
+    written = {memory(value) for value in shared if value.op in ("store", "atomic", "update")}
+    reads = (v for v in shared if v.op in ("gather", "load", "pick") and v.attr != AFTER_STORES)
+    return {read for read in reads if not b.width(read) and memory(read) in written}

@@ -22,6 +22,7 @@ from vc4rt.compiler.backend.tiling.separation import (
     has_barrier,
     is_separable,
     is_shared,
+    unsteady_reads,
     values_in,
 )
 from vc4rt.qpu.claims import OWN_MEMORY, Claim
@@ -73,7 +74,11 @@ class _StripMining(Rewriter):
         inner: list[Node] = [
             n for region in self._regions for n in region.nodes if not isinstance(n, Value)
         ]
-        seeds = {value for value in defined_in(body) if b.width(value) or is_shared(value)}
+        # No store comes before a plain gather, so a uniform one is made once, ahead of the strips.
+        ordered = {
+            v for v in values_in(body) if is_shared(v) and (v.op, v.attr) != ("gather", None)
+        }
+        seeds = ordered | {value for value in defined_in(body) if b.width(value)}
         self.private = dependants(body, seeds | defined_in(inner))
         self.slots: dict[Value, int] = {}
         for nest in self._plans:
@@ -83,7 +88,20 @@ class _StripMining(Rewriter):
             for value in region.uses():
                 if value in self.private and value not in own and not self._is_cheap(value):
                     self._give_slot(value)
+        for region in self._regions:
+            self._check_reads(region)
         self.widened = dependants(body, set(self.slots))
+
+    def _check_reads(self, region: _Region) -> None:
+        """What an idle strip reads must not reach a later region, or be the address of a load."""
+        b = self.b
+        unsteady = dependants(region.nodes, unsteady_reads(b, region.nodes) & self.private)
+        kept = [*self.slots, *(value for _, value in region.copies)]
+        loads = (value for value in values_in(region.nodes) if value.op in ("gather", "load"))
+        trusted = [value for value in kept if not b.width(value)]
+        trusted += [load.args[0] for load in loads if not b.width(load.args[1])]
+        if not unsteady.isdisjoint(trusted):
+            raise UnsuitableError("its strips would disagree about a word that one stores to")
 
     def _plan(self, nest: Loop | Guard) -> None:
         """Cut a body into regions, and the loops and guards with barriers that stand between."""
