@@ -15,7 +15,7 @@ MODULES = {
 }
 BACKENDS = {name for name in MODULES if name.startswith("vc4rt_") and "." not in name}
 INTERFACES = {"__main__", "aio", "bridge", "cli", "icd", "sync", "testing"}
-BASICS = {"cache", "constants", "errors", "log", "profiles", "queries", "signature"}
+BASICS = {"cache", "constants", "errors", "images", "log", "profiles", "queries", "signature"}
 
 # What each part may import of ours, beside itself.
 ALLOWED = {

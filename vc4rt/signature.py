@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import IntEnum
 
+from vc4rt.images import ImageType
+
 
 class AddressSpace(IntEnum):
     """Numbered as in SPIR. A parameter that is passed by value is `PRIVATE`."""
@@ -13,6 +15,15 @@ class AddressSpace(IntEnum):
     GLOBAL = 1
     CONSTANT = 2
     LOCAL = 3
+
+
+class AccessQualifier(IntEnum):
+    """Numbered as OpenCL's ``CL_KERNEL_ARG_ACCESS_*``. Only an image has one."""
+
+    READ_ONLY = 0x11A0
+    WRITE_ONLY = 0x11A1
+    READ_WRITE = 0x11A2
+    NONE = 0x11A3
 
 
 class BinaryType(IntEnum):
@@ -35,6 +46,9 @@ class Parameter:
     qualifiers: tuple[str, ...] = ()  # of "const", "restrict" and "volatile"
     reads: bool = True  # the kernel may read the memory behind this pointer
     writes: bool = True  # the kernel may write it
+    image: ImageType | None = None  # an image's space is GLOBAL
+    access: AccessQualifier = AccessQualifier.NONE
+    sampler: bool = False  # a sampler's space is PRIVATE
 
 
 @dataclass(frozen=True)

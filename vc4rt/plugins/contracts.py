@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from vc4rt.images import ImageLayout, SamplerMode
 from vc4rt.signature import BinaryType, Signature
 
 if TYPE_CHECKING:
@@ -83,6 +84,14 @@ class Span:
 
 
 @dataclass(frozen=True)
+class ImageSpan:
+    """An image, whose pixels lie in plain rows. Only a device with ``IMAGE_SUPPORT`` gets one."""
+
+    span: Span
+    layout: ImageLayout
+
+
+@dataclass(frozen=True)
 class ProgramInput:
     """``source`` is OpenCL C in UTF-8, LLVM IR or SPIR-V; ``il`` is the last two only."""
 
@@ -119,8 +128,9 @@ class BuiltProgram(Protocol):
     def free(self) -> None: ...
 
 
-# A value's bytes, a buffer, the bytes wanted for a __local pointer, or a null pointer.
-Argument = bytes | Span | int | None
+# A value's bytes, a buffer, the bytes wanted for a __local pointer, an image, a sampler, or a
+# null pointer.
+Argument = bytes | Span | int | ImageSpan | SamplerMode | None
 
 
 @dataclass(slots=True)  # not frozen, which would triple the cost of making one

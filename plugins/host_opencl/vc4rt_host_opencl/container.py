@@ -12,7 +12,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.signature import AddressSpace, BinaryType, Parameter, Signature
+from vc4rt.images import ImageType
+from vc4rt.signature import AccessQualifier, AddressSpace, BinaryType, Parameter, Signature
 
 _MAGIC = b"\x89VC4RT-HOST 1\n"  # the digit is the format's version
 
@@ -67,5 +68,17 @@ def _signature(parameters: Any, required_work_group_size: Any, **fields: Any) ->
     )
 
 
-def _parameter(space: int, qualifiers: Any, **fields: Any) -> Parameter:
-    return Parameter(space=AddressSpace(space), qualifiers=tuple(qualifiers), **fields)
+def _parameter(
+    space: int,
+    qualifiers: Any,
+    image: int | None = None,
+    access: int = AccessQualifier.NONE,
+    **fields: Any,
+) -> Parameter:
+    return Parameter(
+        space=AddressSpace(space),
+        qualifiers=tuple(qualifiers),
+        image=None if image is None else ImageType(image),
+        access=AccessQualifier(access),
+        **fields,
+    )
