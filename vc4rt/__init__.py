@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from vc4rt.api.dtypes import dtype as dtype
     from vc4rt.api.event import Event as Event
     from vc4rt.api.event import wait_for_events as wait_for_events
+    from vc4rt.api.image import Image as Image
     from vc4rt.api.kernel import Kernel as Kernel
     from vc4rt.api.platform import Platform as Platform
     from vc4rt.api.program import Program as Program
     from vc4rt.api.queue import Queue as Queue
+    from vc4rt.api.sampler import Sampler as Sampler
     from vc4rt.api.statistics import Statistics as Statistics
     from vc4rt.api.user_event import UserEvent as UserEvent
     from vc4rt.constants import BuildStatus as BuildStatus
@@ -37,6 +39,12 @@ if TYPE_CHECKING:
     from vc4rt.errors import DeviceLostError as DeviceLostError
     from vc4rt.errors import Error as Error
     from vc4rt.errors import ErrorCode as ErrorCode
+    from vc4rt.images import AddressingMode as AddressingMode
+    from vc4rt.images import ChannelOrder as ChannelOrder
+    from vc4rt.images import ChannelType as ChannelType
+    from vc4rt.images import FilterMode as FilterMode
+    from vc4rt.images import ImageFormat as ImageFormat
+    from vc4rt.images import ImageType as ImageType
     from vc4rt.plugins.contracts import Counters as Counters
     from vc4rt.plugins.hookspecs import hookimpl as hookimpl
     from vc4rt.plugins.live_objects import LiveObjects as LiveObjects
@@ -59,6 +67,8 @@ else:
         "errors": "BuildError CommandCancelledError DeadlineError DependencyError "
         "DeviceLostError Error ErrorCode",
         "api.event": "Event wait_for_events",
+        "api.image": "Image",
+        "images": "AddressingMode ChannelOrder ChannelType FilterMode ImageFormat ImageType",
         "api.kernel": "Kernel",
         "api.platform": "Platform",
         "plugins.contracts": "Counters",
@@ -69,6 +79,7 @@ else:
         "api.program": "Program",
         "signature": "BinaryType",
         "api.queue": "Queue",
+        "api.sampler": "Sampler",
         "api.statistics": "Statistics",
         "api.user_event": "UserEvent",
     }

@@ -21,9 +21,11 @@ __all__ = [
     "Buffer",
     "Context",
     "Event",
+    "Image",
     "Kernel",
     "Program",
     "Queue",
+    "Sampler",
     "UserEvent",
     "open_context",
     "wait_for_events",
@@ -147,9 +149,11 @@ if TYPE_CHECKING:  # the signatures are those of the trio API
         Buffer,
         Context,
         Event,
+        Image,
         Kernel,
         Program,
         Queue,
+        Sampler,
         UserEvent,
         open_context,
         wait_for_events,
@@ -158,9 +162,11 @@ else:
     Buffer = _Asyncio.derive(vc4rt.Buffer)
     Context = _Asyncio.derive(vc4rt.Context)
     Event = _Asyncio.derive(vc4rt.Event)
+    Image = _Asyncio.derive(vc4rt.Image)
     Kernel = _Asyncio.derive(vc4rt.Kernel)
     Program = _Asyncio.derive(vc4rt.Program)
     Queue = _Asyncio.derive(vc4rt.Queue)
+    Sampler = _Asyncio.derive(vc4rt.Sampler)
     UserEvent = _Asyncio.derive(vc4rt.UserEvent)
 
     @wraps(vc4rt.open_context, assigned=["__doc__"])

@@ -31,6 +31,15 @@ class ImageType(IntEnum):
     def is_array(self) -> bool:
         return self in (ImageType.IMAGE1D_ARRAY, ImageType.IMAGE2D_ARRAY)
 
+    @property
+    def coordinates(self) -> int:
+        """How many name a pixel, an array's layer included."""
+        return self.dimensions + self.is_array
+
+    @property
+    def has_slices(self) -> bool:
+        return self.is_array or self is ImageType.IMAGE3D
+
 
 class ChannelOrder(IntEnum):
     R = 0x10B0
@@ -64,6 +73,11 @@ class ChannelType(IntEnum):
     UNSIGNED_INT32 = 0x10DC
     HALF_FLOAT = 0x10DD
     FLOAT = 0x10DE
+
+    @property
+    def is_integer_valued(self) -> bool:
+        """Whether a kernel sees integers in it, and not floats."""
+        return ChannelType.SIGNED_INT8 <= self <= ChannelType.UNSIGNED_INT32
 
 
 class AddressingMode(IntEnum):
@@ -141,7 +155,7 @@ class ImageLayout:
     """Where pixels lie: (x, y, z) is at byte x * pixel_size + y * row_pitch + z * slice_pitch.
 
     A dimension that the type lacks is 1. The layers of an array are its ``depth``, so a 1D array
-    has a ``height`` of 1. No pitch is zero, and each is a multiple of the pixel's size.
+    has a ``height`` of 1. The runtime leaves no gaps between rows or between slices.
     """
 
     type: ImageType

@@ -228,7 +228,29 @@ MEM = Table(
     Query("REFERENCE_COUNT", 0x1105, "uint", "reference_count"),
     Query("CONTEXT", 0x1106, "handle", "context"),
     Query("ASSOCIATED_MEMOBJECT", 0x1107, "handle", "parent"),
-    Query("OFFSET", 0x1108, "size_t", "offset"),
+    Query("OFFSET", 0x1108, "size_t", "_offset"),
+)
+IMAGE = Table(
+    "image",
+    Query("FORMAT", 0x1110, "uint[]", "format"),
+    Query("ELEMENT_SIZE", 0x1111, "size_t", "format.pixel_size"),
+    Query("ROW_PITCH", 0x1112, "size_t", "_layout.row_pitch"),
+    Query("SLICE_PITCH", 0x1113, "size_t", "_slice_pitch"),
+    Query("WIDTH", 0x1114, "size_t", "width"),
+    Query("HEIGHT", 0x1115, "size_t", "_height"),
+    Query("DEPTH", 0x1116, "size_t", "_depth"),
+    Query("ARRAY_SIZE", 0x1117, "size_t", "_array_size"),
+    Query("BUFFER", 0x1118, "handle", "parent"),
+    Query("NUM_MIP_LEVELS", 0x1119, "uint", "_mip_levels"),
+    Query("NUM_SAMPLES", 0x111A, "uint", "_samples"),
+)
+SAMPLER = Table(
+    "sampler",
+    Query("REFERENCE_COUNT", 0x1150, "uint", "reference_count"),
+    Query("CONTEXT", 0x1151, "handle", "context"),
+    Query("NORMALIZED_COORDS", 0x1152, "bool", "normalized"),
+    Query("ADDRESSING_MODE", 0x1153, "uint", "addressing"),
+    Query("FILTER_MODE", 0x1154, "uint", "filter"),
 )
 PROGRAM = Table(
     "program",
@@ -270,7 +292,7 @@ KERNEL_WORK_GROUP = Table(
 KERNEL_ARG = Table(
     "kernel argument",
     Query("ADDRESS_QUALIFIER", 0x1196, "uint", "address_qualifier"),
-    Query("ACCESS_QUALIFIER", 0x1197, "uint", "access_qualifier"),
+    Query("ACCESS_QUALIFIER", 0x1197, "uint", "parameter.access"),
     Query("TYPE_NAME", 0x1198, "char[]", "parameter.type_name"),
     Query("TYPE_QUALIFIER", 0x1199, "ulong", "type_qualifier"),
     Query("NAME", 0x119A, "char[]", "parameter.name"),

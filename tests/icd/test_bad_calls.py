@@ -19,6 +19,7 @@ INVALID = {
     "context": Code.INVALID_CONTEXT,
     "queue": Code.INVALID_COMMAND_QUEUE,
     "mem": Code.INVALID_MEM_OBJECT,
+    "sampler": Code.INVALID_SAMPLER,
     "program": Code.INVALID_PROGRAM,
     "kernel": Code.INVALID_KERNEL,
     "event": Code.INVALID_EVENT,
@@ -73,7 +74,7 @@ def test_a_released_object_that_its_children_keep_is_not_released_twice(cl, scen
 
 def test_calls_that_are_not_offered(scene):
     refused = [entry for entry in ENTRIES if entry.name not in FUNCTIONS]
-    assert len(refused) > 70
+    assert len(refused) > 50
     for entry in refused:
         code = REFUSALS.get(entry.name, [Code.INVALID_OPERATION])[0]
         assert attempt(scene, entry) == (None if entry.returns == "pointer" else code), entry

@@ -70,6 +70,31 @@ def fill(memory: Memory, offset: int, size: int, pattern: bytes) -> Steps:
         yield from _write(memory, offset + start, block[: size - start])
 
 
+def packed(box: Box, start: int = 0) -> Box:
+    """A box of the same shape that has no gaps."""
+    return Box(start, box.width, box.rows, box.slices, box.width, box.width * box.rows)
+
+
+def read_box(memory: Memory, box: Box, into: NDArray[Any]) -> Steps:
+    """Read a box into an array of just its size."""
+    if _is_dense(box):
+        return read(memory, box.start, into)
+    return read_rect(memory, box, into, packed(box))
+
+
+def write_box(memory: Memory, box: Box, data: NDArray[Any]) -> Steps:
+    if _is_dense(box):
+        return write(memory, box.start, data)
+    return write_rect(memory, box, data, packed(box))
+
+
+def fill_box(memory: Memory, box: Box, pattern: bytes) -> Steps:
+    if _is_dense(box):
+        return fill(memory, box.start, box.size, pattern)
+    row = np.frombuffer(pattern * (box.width // len(pattern)), np.uint8)
+    return copy(row, Box(0, box.width, box.rows, box.slices), memory, box)  # its pitches are 0
+
+
 def read_rect(memory: Memory, box: Box, into: NDArray[Any], host_box: Box) -> Steps:
     staged = as_bytes(into)
     yield from copy(memory, box, staged, host_box)
@@ -83,6 +108,8 @@ def write_rect(memory: Memory, box: Box, data: NDArray[Any], host_box: Box) -> S
 
 def copy(source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target_box: Box) -> Steps:
     """Copy between boxes of one shape, in device or host memory."""
+    if _is_dense(source_box) and _is_dense(target_box):
+        source_box, target_box = (Box(box.start, box.size) for box in (source_box, target_box))
     source_view, target_view = _view(source), _view(target)
     if source_view is None or target_view is None or source_box.size == source_box.width:
         for here, there in zip(source_box.row_starts(), target_box.row_starts(), strict=True):
@@ -99,6 +126,10 @@ def copy(source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target
         for y in range(0, source_box.rows, rows):
             yield
             there_rows[z : z + slices, y : y + rows] = here_rows[z : z + slices, y : y + rows]
+
+
+def _is_dense(box: Box) -> bool:
+    return box.end - box.start == box.size
 
 
 def _read(memory: Memory, offset: int, into: Bytes) -> Iterable[None]:

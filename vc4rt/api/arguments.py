@@ -10,11 +10,14 @@ import numpy as np
 
 from vc4rt.api import dtypes
 from vc4rt.api.resource import checked
+from vc4rt.constants import MemFlags
 from vc4rt.core import checks
 from vc4rt.core.buffer import BufferState
+from vc4rt.core.image import ImageState, SamplerState
 from vc4rt.core.session import Session
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.signature import AddressSpace, Parameter
+from vc4rt.images import SamplerMode
+from vc4rt.signature import AccessQualifier, AddressSpace, Parameter
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,8 @@ class Local:
     nbytes: int
 
 
-# A value's bytes, a buffer, the size of a local array, or a null pointer.
-Value = bytes | BufferState | int | None
+# A value's bytes, a buffer, the size of a local array, an image, a sampler, or a null pointer.
+Value = bytes | BufferState | int | ImageState | SamplerMode | None
 
 _ADDRESS_QUALIFIERS = {
     AddressSpace.GLOBAL: 0x119B,
@@ -34,12 +37,15 @@ _ADDRESS_QUALIFIERS = {
     AddressSpace.PRIVATE: 0x119E,
 }
 _TYPE_QUALIFIERS = {"const": 1, "restrict": 2, "volatile": 4}
+_UNFIT_FLAGS = {
+    AccessQualifier.READ_ONLY: MemFlags.WRITE_ONLY,
+    AccessQualifier.WRITE_ONLY: MemFlags.READ_ONLY,
+    AccessQualifier.READ_WRITE: MemFlags.READ_ONLY | MemFlags.WRITE_ONLY,
+}
 
 
 class Converter:
     """Converts the arguments for one parameter of a kernel, and answers its queries."""
-
-    access_qualifier = 0x11A3  # none, since only images have one
 
     def __init__(self, kernel: str, index: int, parameter: Parameter) -> None:
         self.parameter = parameter
@@ -56,9 +62,9 @@ class Converter:
         signed = self._pointee.lower()
         self._mistaken = {dtype for dtype in checks.NUMPY_DEFAULTS if signed and dtype != signed}
         self.convert = {
-            AddressSpace.PRIVATE: self._by_value,
+            AddressSpace.PRIVATE: self._sampler if parameter.sampler else self._by_value,
             AddressSpace.LOCAL: self._local,
-        }.get(parameter.space, self._pointer)
+        }.get(parameter.space, self._image if parameter.image else self._pointer)
 
     @property
     def address_qualifier(self) -> int:
@@ -66,7 +72,7 @@ class Converter:
 
     @property
     def type_qualifier(self) -> int:
-        if self.parameter.space == AddressSpace.PRIVATE:
+        if self.parameter.space == AddressSpace.PRIVATE or self.parameter.image:
             return 0  # OpenCL reports qualifiers only for pointers
         constant = int(self.parameter.space == AddressSpace.CONSTANT)
         return constant | sum(_TYPE_QUALIFIERS[name] for name in set(self.parameter.qualifiers))
@@ -84,6 +90,20 @@ class Converter:
                 message = f"{self.title} has {buffer.size} bytes; a constant buffer holds {limit}"
                 raise Error(ErrorCode.OUT_OF_RESOURCES, message)
         return buffer
+
+    def _image(self, value: Any, session: Session) -> Value:
+        image = checked(value, ImageState, self.title, session)
+        if image.layout.type is not self.parameter.image:
+            message = f"{self.title} is given {image}, which is an {image.layout.type.type_name}"
+            raise Error(ErrorCode.INVALID_MEM_OBJECT, message)
+        access = self.parameter.access
+        if unfit := image.flags & _UNFIT_FLAGS.get(access, 0):
+            message = f"{self.title} is {access.name.lower()}, and {image} was made {unfit.name}"
+            raise Error(ErrorCode.INVALID_ARG_VALUE, message)
+        return image
+
+    def _sampler(self, value: Any, session: Session) -> Value:
+        return checked(value, SamplerState, self.title, session).mode
 
     def _local(self, value: Any, session: Session) -> Value:
         if not isinstance(value, Local):

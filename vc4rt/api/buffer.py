@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import trio
 
-from vc4rt import queries
 from vc4rt.actors import transfers
-from vc4rt.api.callbacks import takes_callback
-from vc4rt.api.resource import Resource
-from vc4rt.api.unsupported import refusal
+from vc4rt.api.memory import MemoryObject, check_needs_no_array, checked_flags, inherited_flags
 from vc4rt.constants import MemFlags
 from vc4rt.core import checks
-from vc4rt.core.buffer import BYTE, HOST_ACCESS, BufferState
+from vc4rt.core.buffer import BYTE, BufferState
 from vc4rt.core.checks import HostData
 from vc4rt.core.context import ContextState
 from vc4rt.errors import Error, ErrorCode
@@ -24,32 +20,17 @@ from vc4rt.plugins.contracts import Span
 if TYPE_CHECKING:
     from vc4rt.api.context import Context
 
-_KERNEL_ACCESS = MemFlags.READ_WRITE | MemFlags.WRITE_ONLY | MemFlags.READ_ONLY
-_HOST_POINTER = MemFlags.USE_HOST_PTR | MemFlags.ALLOC_HOST_PTR | MemFlags.COPY_HOST_PTR
-_EXCLUSIVE = (
-    _KERNEL_ACCESS,
-    HOST_ACCESS,
-    MemFlags.USE_HOST_PTR | MemFlags.ALLOC_HOST_PTR,
-    MemFlags.USE_HOST_PTR | MemFlags.COPY_HOST_PTR,
-)
 
-
-class Buffer(Resource):
+class Buffer(MemoryObject):
     """Device memory. ``dtype`` and ``shape`` only say how reads and maps present its bytes."""
 
     _state: BufferState
-    _queries = queries.MEM
     _type = 0x10F0  # CL_MEM_OBJECT_BUFFER
 
-    get_image_info = refusal("clGetImageInfo")
-
     def __init__(self, context: Context, state: BufferState, parent: Buffer | None = None) -> None:
-        self.context = context
-        self.size, self.offset = state.size, state.offset
-        self.flags, self.dtype, self.shape = state.flags, state.dtype, state.shape
+        self.offset = self._offset = state.offset
         self.parent = parent
-        self._destructors: list[Callable[[Buffer], object]] = []
-        super().__init__(state)
+        super().__init__(context, state)
 
     @property
     def address(self) -> int:
@@ -59,20 +40,16 @@ class Buffer(Resource):
             raise Error(ErrorCode.INVALID_OPERATION, "this backend's memory has no addresses")
         return base + self.offset
 
-    @property
-    def map_count(self) -> int:
-        return self._state.maps.count(self.id)
-
-    @property
-    def _host_pointer(self) -> int:
-        return 0 if self._state.host is None else self._state.host.ctypes.data
+    def get_image_info(self, *args: object, **options: object) -> NoReturn:
+        """Always fails, since a buffer is no image."""
+        raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{self} is no image")
 
     def create_sub_buffer(self, offset: int, size: int, flags: MemFlags | int = 0) -> Buffer:
         """View ``size`` bytes from ``offset``, which must suit ``MEM_BASE_ADDR_ALIGN``."""
         self._state.check()
         if self.parent:
             raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{self} is itself a sub-buffer")
-        inherited = self._narrowed(_checked_flags(flags))
+        inherited = inherited_flags(self.flags, checked_flags(flags), "a sub-buffer")
         size = checks.integer(size, "size")
         if not size:
             raise Error(ErrorCode.INVALID_BUFFER_SIZE, "size is 0, and must be at least 1")
@@ -83,45 +60,17 @@ class Buffer(Resource):
             raise Error(ErrorCode.MISALIGNED_SUB_BUFFER_OFFSET, message)
         return Buffer(self.context, self._state.part(box, inherited), self)
 
-    @takes_callback("callback", synchronous=True)
-    def add_destructor_callback(self, callback: Callable[[Buffer], object]) -> None:
-        """Call this plain function just before the storage is freed. The newest runs first."""
-        self._state.check()
-        checks.function(callback, "callback")
-        self._destructors.append(callback)
-
-    def _narrowed(self, flags: MemFlags) -> MemFlags:
-        if flags & _HOST_POINTER:
-            message = f"flags has {(flags & _HOST_POINTER).name}, which a sub-buffer inherits"
-            raise Error(ErrorCode.INVALID_VALUE, message)
-        for group, widest, narrowest in (
-            (_KERNEL_ACCESS, MemFlags.READ_WRITE, 0),
-            (HOST_ACCESS, 0, MemFlags.HOST_NO_ACCESS),
-        ):
-            had, wanted = self.flags & group, flags & group
-            if had and had != widest and wanted not in (0, had, narrowest):
-                message = f"flags has {wanted.name}, which would widen the parent's {had.name}"
-                raise Error(ErrorCode.INVALID_VALUE, message)
-            flags |= wanted or had
-        return flags | self.flags & _HOST_POINTER
-
-    def _on_delete(self) -> None:
-        while self._destructors:
-            self._state.session.system.notify(lambda: self._destructors.pop()(self))
-
 
 async def allocate(
     context: ContextState, data: HostData | int, flags: int, dtype: Any, timeout: float
 ) -> BufferState:
     """Check the arguments of `Context.create_buffer`, and take the memory."""
-    flags = _checked_flags(flags)
+    flags = checked_flags(flags)
     timeout = checks.seconds(timeout, "timeout")
     array = host = None
     if isinstance(data, int | np.integer):
         size = int(data)
-        if flags & (MemFlags.USE_HOST_PTR | MemFlags.COPY_HOST_PTR):
-            message = f"flags has {(flags & _HOST_POINTER).name}, so pass an array and not a size"
-            raise Error(ErrorCode.INVALID_HOST_PTR, message)
+        check_needs_no_array(flags)
     elif isinstance(data, float | tuple | list):
         raise checks.wrong_type("data", "a numpy array or a whole number of bytes", data)
     else:
@@ -154,12 +103,3 @@ def _check_size(context: ContextState, size: int) -> None:
         free = context.session.limits["GLOBAL_MEM_SIZE"] - context.allocator.used
         message = f"asked for {size:,} bytes; a buffer holds up to {limit:,}, and {free:,} are free"
         raise Error(ErrorCode.INVALID_BUFFER_SIZE, message)
-
-
-def _checked_flags(value: int) -> MemFlags:
-    flags = checks.flags(MemFlags, value)
-    for group in _EXCLUSIVE:
-        if (flags.value & group.value).bit_count() > 1:
-            message = f"flags has {(flags & group).name}, which exclude each other"
-            raise Error(ErrorCode.INVALID_VALUE, message)
-    return flags

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from vc4rt.actors.scheduler import Scheduler
 from vc4rt.api.buffer import Buffer, allocate
 from vc4rt.api.callbacks import takes_callback
 from vc4rt.api.device import Device, description_of
+from vc4rt.api.image import Image, allocate_image
 from vc4rt.api.platform import Platform
 from vc4rt.api.program import (
     BuildCallback,
@@ -26,6 +27,7 @@ from vc4rt.api.program import (
 )
 from vc4rt.api.queue import Queue
 from vc4rt.api.resource import Resource, checked, state_of
+from vc4rt.api.sampler import Sampler, checked_mode
 from vc4rt.api.statistics import Statistics
 from vc4rt.api.unsupported import refusal
 from vc4rt.api.user_event import UserEvent
@@ -34,9 +36,12 @@ from vc4rt.core import checks
 from vc4rt.core.checks import HostData
 from vc4rt.core.context import ContextState, open_state
 from vc4rt.core.event import UserEventState
+from vc4rt.core.image import SamplerState, check_support, supported_formats
+from vc4rt.core.pixels import Format
 from vc4rt.core.program import ProgramState
 from vc4rt.core.queue import QueueState
 from vc4rt.errors import Error, ErrorCode
+from vc4rt.images import AddressingMode, FilterMode, ImageFormat, ImageType
 from vc4rt.plugins.contracts import ProgramInput
 from vc4rt.plugins.observations import LiveObject
 from vc4rt.plugins.sensors import read_temperature
@@ -89,15 +94,13 @@ async def open_context(
 
 
 class Context(Resource):
-    """An open device, which makes queues, buffers, programs and user events."""
+    """An open device, which makes queues, buffers, images, samplers, programs and user events."""
 
     _state: ContextState
     _queries = queries.CONTEXT
     _properties: tuple[int, ...] = ()
     _device_count = 1
 
-    create_image = refusal("clCreateImage")
-    create_sampler = refusal("clCreateSampler")
     create_program_with_built_in_kernels = refusal("clCreateProgramWithBuiltInKernels")
 
     def __init__(self, state: ContextState, device: Device, kernel_timeout: float | None) -> None:
@@ -143,6 +146,40 @@ class Context(Resource):
         """
         self._state.check_usable()
         return Buffer(self, await allocate(self._state, data, flags, dtype, timeout))
+
+    @trio.lowlevel.enable_ki_protection
+    async def create_image(
+        self,
+        data: HostData | Sequence[int] | int,
+        flags: MemFlags | int = 0,
+        *,
+        format: Format | None = None,
+        type: ImageType | str | None = None,
+        dtype: Any = None,
+        buffer: Buffer | None = None,
+        timeout: float = 1.0,
+    ) -> Image:
+        """Make an image with a copy of an array of (height, width[, channels]), or of such a shape.
+
+        The channels and the dtype give the format, in which integers of 8 and 16 bits are
+        normalised. ``format`` can name another order or type, as in ``"bgra unsigned_int8"``.
+        With ``buffer``, the image is a row of pixels that views that buffer.
+        """
+        self._state.check_usable()
+        state = await allocate_image(self._state, data, flags, format, type, dtype, buffer, timeout)
+        return Image(self, state, buffer)
+
+    def create_sampler(
+        self,
+        normalized: bool | int | None = None,
+        addressing: AddressingMode | int | str = "clamp_to_edge",
+        filter: FilterMode | int | str = "nearest",
+    ) -> Sampler:
+        """Make a sampler. By default, coordinates count pixels unless the addressing repeats."""
+        self._state.check_usable()
+        check_support(self._state.session, "samplers")
+        mode = checked_mode(normalized, addressing, filter)
+        return Sampler(self, SamplerState(self._state, mode))
 
     def create_user_event(self) -> UserEvent:
         """Make an event that you complete or fail yourself."""
@@ -226,8 +263,10 @@ class Context(Resource):
         """Make a program that has yet to be built or linked. `load` also builds it."""
         return self._program(*await self._identify("binary", binary))
 
-    def supported_image_formats(self) -> tuple[()]:
-        return ()
+    def supported_image_formats(self, type: ImageType | str = "image2d") -> tuple[ImageFormat, ...]:
+        """List the formats that an image of this type may have."""
+        self._state.check_exists()
+        return supported_formats(self._state.session, checks.member(ImageType, type, "type"))
 
     def statistics(self) -> Statistics:
         """Return a snapshot, also after the close."""

@@ -11,7 +11,7 @@ from vc4rt import queries
 from vc4rt.api.arguments import Converter, Value
 from vc4rt.api.resource import Resource
 from vc4rt.core import checks
-from vc4rt.core.buffer import BufferState
+from vc4rt.core.memory import MemoryState
 from vc4rt.core.program import KernelState
 from vc4rt.errors import Error, ErrorCode
 
@@ -36,12 +36,12 @@ class Kernel(Resource):
         self._converters = converters
         self._conversions = [converter.convert for converter in converters]
         self._values: dict[int, Value] = {}
-        # The handles of the buffers among them, since a buffer goes when its handle is dropped.
+        # The handles of the buffers and images among them, which go when those are dropped.
         self._buffers: dict[int, object] = {}
         super().__init__(state)
 
     def set_arg(self, index: int, value: Any) -> None:
-        """Copy an argument for later launches that give none. A buffer is not retained."""
+        """Copy an argument for later launches that give none. Nothing is retained."""
         self._state.check()
         self._set(index, self._converter(index).convert(value, self._state.session))
 
@@ -84,7 +84,7 @@ class Kernel(Resource):
 
     def _set(self, index: int, value: Value) -> None:
         self._values[index] = value
-        self._buffers[index] = value.handle() if isinstance(value, BufferState) else None
+        self._buffers[index] = value.handle() if isinstance(value, MemoryState) else None
 
     def _converter(self, index: int) -> Converter:
         if checks.integer(index, "index", 0, ErrorCode.INVALID_ARG_INDEX) >= len(self._converters):
@@ -108,7 +108,7 @@ class Kernel(Resource):
         for index, converter in enumerate(self._converters):
             if index not in self._values:
                 raise Error(ErrorCode.INVALID_KERNEL_ARGS, f"{converter.title} has not been set")
-            if isinstance(value := self._values[index], BufferState):
+            if isinstance(value := self._values[index], MemoryState):
                 value.check_exists()
         return [self._values[index] for index in range(len(self._converters))]
 

@@ -9,12 +9,14 @@ from typing import Any
 from vc4rt.api.arguments import Value
 from vc4rt.core import checks
 from vc4rt.core.buffer import BufferState
+from vc4rt.core.image import ImageState
 from vc4rt.core.lifetime import State
+from vc4rt.core.memory import MemoryState
 from vc4rt.core.program import KernelState
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import KernelLaunch
 from vc4rt.plugins.observations import Access
-from vc4rt.signature import AddressSpace
+from vc4rt.signature import AccessQualifier, AddressSpace
 
 Sizes = int | Sequence[int]
 
@@ -48,13 +50,20 @@ def checked_launch(
     local_bytes = kernel.signature.local_bytes
     arguments: list[Any] = []
     held: list[State] = [kernel]
+    has_images = False
     for value in values:
         if type(value) is BufferState:
             held.append(value)
             arguments.append(value.span)
+        elif type(value) is ImageState:
+            has_images = True
+            held.append(value)
+            arguments.append(value.argument)
         else:
             local_bytes += value if type(value) is int else 0
             arguments.append(value)
+    if has_images:
+        _check_image_counts(kernel)
     if local_bytes > limits["LOCAL_MEM_SIZE"]:
         raise Error(
             ErrorCode.OUT_OF_RESOURCES,
@@ -70,8 +79,21 @@ def checked_launch(
 def launch_accesses(kernel: KernelState, values: list[Value]) -> Iterator[Access]:
     for value, parameter in zip(values, kernel.signature.parameters, strict=True):
         writes = parameter.writes and parameter.space != AddressSpace.CONSTANT
-        if isinstance(value, BufferState) and (parameter.reads or writes):
+        if isinstance(value, MemoryState) and (parameter.reads or writes):
             yield value.access(None, reads=parameter.reads, writes=writes)
+
+
+def _check_image_counts(kernel: KernelState) -> None:
+    parameters = kernel.signature.parameters
+    accesses = [parameter.access for parameter in parameters]
+    for count, what, query in (
+        (accesses.count(AccessQualifier.READ_ONLY), "images to read", "MAX_READ_IMAGE_ARGS"),
+        (accesses.count(AccessQualifier.WRITE_ONLY), "images to write", "MAX_WRITE_IMAGE_ARGS"),
+        (sum(parameter.sampler for parameter in parameters), "samplers", "MAX_SAMPLERS"),
+    ):
+        if count > (limit := kernel.session.limits[query]):
+            message = f"{kernel} takes {count} {what}, and the device's {query} is {limit}"
+            raise Error(ErrorCode.OUT_OF_RESOURCES, message)
 
 
 def _group(

@@ -7,59 +7,46 @@ room in the queue and for the end, and cancelling one cancels its command.
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from trio.lowlevel import enable_ki_protection
 
 from vc4rt import queries
 from vc4rt.actors import transfers
-from vc4rt.actors.command import EventStatus
-from vc4rt.actors.transfers import Transfer
 from vc4rt.api.buffer import Buffer
 from vc4rt.api.event import Event
+from vc4rt.api.image import Image
+from vc4rt.api.image_commands import ImageCommands, check_no_range
 from vc4rt.api.kernel import Kernel, arguments_of
 from vc4rt.api.launch import Sizes, checked_launch, launch_accesses
-from vc4rt.api.resource import Resource, checked, state_of
+from vc4rt.api.resource import checked
+from vc4rt.api.submitter import WaitList, command_of
 from vc4rt.api.unsupported import refusal
 from vc4rt.constants import CommandType, MapFlags, MigrationFlags, QueueProperties, Status
 from vc4rt.core import checks
-from vc4rt.core.buffer import BufferState
 from vc4rt.core.checks import Array, HostData
-from vc4rt.core.command import CommandState
-from vc4rt.core.event import EventState
-from vc4rt.core.lifetime import State
+from vc4rt.core.memory import MemoryState
 from vc4rt.core.program import KernelState
 from vc4rt.core.queue import QueueState
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.plugins.contracts import CodeLaunch, Job
-from vc4rt.plugins.observations import Access, Box
+from vc4rt.plugins.contracts import CodeLaunch
 
 if TYPE_CHECKING:
     from vc4rt.api.context import Context
-
-WaitList = Iterable[Event] | None
 
 _PATTERN_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _KERNEL = CommandType.NDRANGE_KERNEL
 
 
-class Queue(Resource):
+class Queue(ImageCommands):
     """Takes commands, and runs them in order unless it was made ``out_of_order``."""
 
     _queries = queries.QUEUE
-    _state: QueueState
 
     enqueue_native_kernel = refusal("clEnqueueNativeKernel")
-    enqueue_read_image = refusal("clEnqueueReadImage")
-    enqueue_write_image = refusal("clEnqueueWriteImage")
-    enqueue_fill_image = refusal("clEnqueueFillImage")
-    enqueue_copy_image = refusal("clEnqueueCopyImage")
-    enqueue_copy_image_to_buffer = refusal("clEnqueueCopyImageToBuffer")
-    enqueue_copy_buffer_to_image = refusal("clEnqueueCopyBufferToImage")
-    enqueue_map_image = refusal("clEnqueueMapImage")
 
     def __init__(self, context: Context, properties: QueueProperties, state: QueueState) -> None:
         self.context = context
@@ -107,12 +94,12 @@ class Queue(Resource):
         event = self._launch(
             _KERNEL, kernel, args, global_size, local_size, global_offset, wait_for, timeout
         )
-        await _command(event).complete()
+        await command_of(event).complete()
         return event
 
     async def read(
         self,
-        buffer: Buffer,
+        buffer: Buffer | Image,
         out: HostData | None = None,
         *,
         offset: int = 0,
@@ -120,36 +107,46 @@ class Queue(Resource):
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> Array:
-        """Return the bytes in ``out``, or else in a new array of the buffer's dtype and shape."""
+        """Read a buffer or an image into ``out``, or else into a new array of its shape."""
         await self._state.wait_for_room()
-        event = self.enqueue_read(
-            buffer, out, offset=offset, size=size, wait_for=wait_for, timeout=timeout
-        )
+        if isinstance(buffer, Image):
+            check_no_range(offset, size)
+            event = self.enqueue_read_image(buffer, out, wait_for=wait_for, timeout=timeout)
+        else:
+            event = self.enqueue_read(
+                buffer, out, offset=offset, size=size, wait_for=wait_for, timeout=timeout
+            )
         array = event.array
-        await _command(event).complete(borrows=out is not None)
-        _command(event).abandon()
+        await command_of(event).complete(borrows=out is not None)
+        command_of(event).abandon()
         return array
 
     async def write(
         self,
-        buffer: Buffer,
+        buffer: Buffer | Image,
         data: HostData,
         *,
         offset: int = 0,
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> None:
-        """Write the bytes of ``data``, and wait until they are there."""
+        """Write ``data`` to a buffer or an image, and wait until it is there."""
         await self._state.wait_for_room()
-        event = self.enqueue_write(buffer, data, offset=offset, wait_for=wait_for, timeout=timeout)
-        await _command(event).complete(borrows=True)
-        _command(event).abandon()
+        if isinstance(buffer, Image):
+            check_no_range(offset)
+            event = self.enqueue_write_image(buffer, data, wait_for=wait_for, timeout=timeout)
+        else:
+            event = self.enqueue_write(
+                buffer, data, offset=offset, wait_for=wait_for, timeout=timeout
+            )
+        await command_of(event).complete(borrows=True)
+        command_of(event).abandon()
 
     @asynccontextmanager
     @enable_ki_protection
     async def map(
         self,
-        buffer: Buffer,
+        buffer: Buffer | Image,
         flags: MapFlags | int | str = "rw",
         *,
         offset: int = 0,
@@ -157,18 +154,23 @@ class Queue(Resource):
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> AsyncIterator[Array]:
-        """Map a buffer for the length of an ``async with`` block."""
+        """Map a buffer or an image for the length of an ``async with`` block."""
         await self._state.wait_for_room()
-        with self.enqueue_map(
-            buffer, flags, offset=offset, size=size, wait_for=wait_for, timeout=timeout
-        ) as event:
+        if isinstance(buffer, Image):
+            check_no_range(offset, size)
+            event = self.enqueue_map_image(buffer, flags, wait_for=wait_for, timeout=timeout)
+        else:
+            event = self.enqueue_map(
+                buffer, flags, offset=offset, size=size, wait_for=wait_for, timeout=timeout
+            )
+        with event:
             array = event.array
             try:
                 await event.wait()
                 yield array
             except BaseException:
                 if event.status > Status.COMPLETE:
-                    await _command(event).cancel_and_wait()
+                    await command_of(event).cancel_and_wait()
                 if not event.error:  # a failed map is gone, and its address may be another's
                     with suppress(Error):
                         self.enqueue_unmap(buffer, array).release()
@@ -220,7 +222,7 @@ class Queue(Resource):
         session = self._state.session
         if not session.hook.vc4rt_launch_code.get_hookimpls():
             raise Error(ErrorCode.INVALID_OPERATION, "this backend has no QPUs")
-        held = self._buffers(buffers)
+        held = [self._buffer(b, "an entry of buffers") for b in checks.entries(buffers, "buffers")]
         words = checks.host_array(code, "code").tobytes()
         if not words or len(words) % 8:
             message = f"code has {len(words)} bytes, and an instruction has 8"
@@ -261,7 +263,7 @@ class Queue(Resource):
         event = self._transfer(
             CommandType.READ_BUFFER, steps, (state, box), None, wait_for, timeout
         )
-        _command(event).reads_into(array)
+        command_of(event).reads_into(array)
         return event
 
     def enqueue_write(
@@ -343,7 +345,7 @@ class Queue(Resource):
         steps = transfers.read_rect(state.memory, box, array, host)
         kind = CommandType.READ_BUFFER_RECT
         event = self._transfer(kind, steps, (state, box), None, wait_for, timeout)
-        _command(event).reads_into(array)
+        command_of(event).reads_into(array)
         return event
 
     def enqueue_write_rect(
@@ -406,23 +408,19 @@ class Queue(Resource):
         """Map a range as the event's ``array``, which views device memory where it can."""
         state = self._buffer(buffer)
         mapped = state.plan_map(state.range(offset, size), checks.map_flags(flags))
-        access = state.access(mapped.box, reads=mapped.reads, writes=mapped.writes)
-        kind = CommandType.MAP_BUFFER
-        event = self._submit(kind, mapped.fetch, [state], lambda: [access], wait_for, timeout)
-        _command(event).makes_map(state.maps, mapped)
-        return event
+        return self._map(CommandType.MAP_BUFFER, state, mapped, wait_for, timeout)
 
     @enable_ki_protection
     def enqueue_unmap(
         self,
-        buffer: Buffer,
+        buffer: Buffer | Image,
         array: Array | int,
         *,
         wait_for: WaitList = None,
         timeout: float | None = None,
     ) -> Event:
         """End the map that gave this array or address. Even a full queue takes this command."""
-        state = self._buffer(buffer)
+        state = self._memory(buffer)
         mapped = state.find_map(array)
         access = state.access(mapped.box, reads=False, writes=mapped.writes)
         kind, start = CommandType.UNMAP_MEM_OBJECT, mapped.command
@@ -434,7 +432,7 @@ class Queue(Resource):
 
     def enqueue_migrate(
         self,
-        buffers: Iterable[Buffer],
+        buffers: Iterable[Buffer | Image],
         flags: MigrationFlags | int = 0,
         *,
         wait_for: WaitList = None,
@@ -442,7 +440,8 @@ class Queue(Resource):
     ) -> Event:
         """Only orders commands, since there is one device."""
         self._state.check()
-        if not (held := self._buffers(buffers)):
+        held = [self._memory(b, "an entry of buffers") for b in checks.entries(buffers, "buffers")]
+        if not held:
             raise Error(ErrorCode.INVALID_VALUE, "buffers is empty")
         checks.flags(MigrationFlags, flags)
         return self._submit(CommandType.MIGRATE_MEM_OBJECTS, None, held, tuple, wait_for, timeout)
@@ -457,16 +456,8 @@ class Queue(Resource):
         self._state.check()
         return self._submit(CommandType.BARRIER, None, (), tuple, wait_for, timeout)
 
-    def _buffer(
-        self, value: Buffer, name: str = "buffer", *, reads: bool = False, writes: bool = False
-    ) -> BufferState:
-        self._state.check()
-        buffer = checked(value, BufferState, name, self._state.session)
-        buffer.check_host_access(reads=reads, writes=writes)
-        return buffer
-
-    def _buffers(self, values: Iterable[Buffer]) -> list[BufferState]:
-        return [self._buffer(v, "an entry of buffers") for v in checks.entries(values, "buffers")]
+    def _memory(self, value: Buffer | Image, name: str = "buffer") -> MemoryState:
+        return self._image(value, name) if isinstance(value, Image) else self._buffer(value, name)
 
     def _launch(
         self,
@@ -486,78 +477,3 @@ class Queue(Resource):
         launch, held = checked_launch(state, values, global_size, local_size, global_offset)
         work, accesses = partial(session.launch, launch), partial(launch_accesses, state, values)
         return self._submit(type, work, held, accesses, wait_for, timeout, kernel=kernel.name)
-
-    def _copy(
-        self,
-        type: CommandType,
-        source: BufferState,
-        here: Box,
-        target: BufferState,
-        there: Box,
-        wait_for: WaitList,
-        timeout: float | None,
-    ) -> Event:
-        if source.memory is target.memory and here.overlaps(there):
-            message = f"the source region, in {source}, overlaps the target region, in {target}"
-            raise Error(ErrorCode.MEM_COPY_OVERLAP, message)
-        steps = transfers.copy(source.memory, here, target.memory, there)
-        return self._transfer(type, steps, (source, here), (target, there), wait_for, timeout)
-
-    def _transfer(
-        self,
-        type: CommandType,
-        steps: transfers.Steps,
-        read: tuple[BufferState, Box] | None,
-        written: tuple[BufferState, Box] | None,
-        wait_for: WaitList,
-        timeout: float | None,
-    ) -> Event:
-        sides = [side for side in (read, written) if side]
-        buffer, box = sides[0]
-        return self._submit(
-            type,
-            lambda: Transfer(steps, box.size, buffer.memory),
-            [side[0] for side in sides],
-            lambda: [s[0].access(s[1], reads=s is read, writes=s is written) for s in sides],
-            wait_for,
-            timeout,
-        )
-
-    @enable_ki_protection
-    def _submit(
-        self,
-        type: CommandType,
-        work: Callable[[], Job] | None,
-        held: Sequence[State],
-        accesses: Callable[[], Iterable[Access]],
-        wait_for: WaitList,
-        timeout: float | None,
-        *,
-        kernel: str | None = None,
-        unmaps: int | None = None,
-    ) -> Event:
-        """Check the arguments that all commands share, and enqueue one."""
-        queue = self._state
-        waits = () if wait_for is None else self._wait_list(wait_for)
-        if timeout is not None:
-            timeout = checks.seconds(timeout, "timeout")
-        queue.session.check_device()
-        if unmaps is None:
-            queue.check_room()
-        for state in held:
-            state.hold()
-        time_limit = self.context.kernel_timeout if timeout is None else None
-        command = CommandState(queue, type, work, waits, kernel, time_limit)
-        event = Event(self.context, self, type, command)
-        command.enqueue(held, accesses, timeout, unmaps)
-        return event
-
-    def _wait_list(self, events: Iterable[Event]) -> tuple[EventStatus, ...]:
-        session, code = self._state.session, ErrorCode.INVALID_EVENT_WAIT_LIST
-        events = checks.entries(events, "wait_for", code)
-        states = (checked(e, EventState, "an entry of wait_for", session, code) for e in events)
-        return tuple(dict.fromkeys(state.actor for state in states))
-
-
-def _command(event: Event) -> CommandState:
-    return cast(CommandState, state_of(event))

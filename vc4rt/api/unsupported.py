@@ -7,9 +7,6 @@ from typing import NoReturn
 
 from vc4rt.errors import Error, ErrorCode
 
-_NO_IMAGES = (ErrorCode.INVALID_OPERATION, "the device has no images")
-_NO_SUCH_SAMPLER = (ErrorCode.INVALID_SAMPLER, "the device has no samplers")
-
 REFUSALS: dict[str, tuple[ErrorCode, str]] = {
     "clCreateSubDevices": (ErrorCode.INVALID_VALUE, "the device offers no way to partition it"),
     "clCreateProgramWithBuiltInKernels": (
@@ -17,21 +14,6 @@ REFUSALS: dict[str, tuple[ErrorCode, str]] = {
         "the device has no built-in kernels",
     ),
     "clEnqueueNativeKernel": (ErrorCode.INVALID_OPERATION, "the device runs no native kernels"),
-    "clCreateImage": _NO_IMAGES,
-    "clCreateImage2D": _NO_IMAGES,
-    "clCreateImage3D": _NO_IMAGES,
-    "clGetImageInfo": (ErrorCode.INVALID_MEM_OBJECT, "the device has no images"),
-    "clEnqueueReadImage": _NO_IMAGES,
-    "clEnqueueWriteImage": _NO_IMAGES,
-    "clEnqueueFillImage": _NO_IMAGES,
-    "clEnqueueCopyImage": _NO_IMAGES,
-    "clEnqueueCopyImageToBuffer": _NO_IMAGES,
-    "clEnqueueCopyBufferToImage": _NO_IMAGES,
-    "clEnqueueMapImage": _NO_IMAGES,
-    "clCreateSampler": (ErrorCode.INVALID_OPERATION, "the device has no samplers"),
-    "clRetainSampler": _NO_SUCH_SAMPLER,
-    "clReleaseSampler": _NO_SUCH_SAMPLER,
-    "clGetSamplerInfo": _NO_SUCH_SAMPLER,
 }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Iterable, Sequence
-from enum import IntFlag
+from enum import IntEnum, IntFlag
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ Array = NDArray[Any]
 HostData = Array | np.generic | bytes | bytearray | memoryview
 T = TypeVar("T")
 Flags = TypeVar("Flags", bound=IntFlag)
+Member = TypeVar("Member", bound=IntEnum)
 
 _INVALID_VALUE = ErrorCode.INVALID_VALUE
 _MAP_MODES = {"r": MapFlags.READ, "w": MapFlags.WRITE, "rw": MapFlags.READ | MapFlags.WRITE}
@@ -66,6 +67,21 @@ def flags(kind: type[Flags], value: int, name: str = "flags") -> Flags:
     if unknown := integer(value, name) & ~sum(kind):
         raise Error(_INVALID_VALUE, f"{name} has the unknown bits {unknown:#x}")
     return kind(value)
+
+
+def member(kind: type[Member], value: object, name: str, code: int = _INVALID_VALUE) -> Member:
+    """A member of an enumeration, given as such, by its number or by its name in any case."""
+    for known in kind:
+        if isinstance(value, str) and value.upper() == known.name.upper():
+            return known
+        if isinstance(value, int | np.integer) and value == known:
+            return known
+    shown = hex(value) if type(value) is int else repr(value)
+    raise Error(code, f"{name} is {shown}, and must be one of {names(kind)}")
+
+
+def names(members: Iterable[IntEnum]) -> str:
+    return ", ".join(known.name.lower() for known in members)
 
 
 def map_flags(mode: MapFlags | int | str) -> MapFlags:
@@ -155,9 +171,9 @@ def box(
     within: Array | None = None,
 ) -> Box:
     """One side of a rectangular transfer. Missing dimensions and pitches take their defaults."""
-    x, y, z = _padded(origin, f"{side}_origin", 3, 0)
-    width, rows, slices = _padded(region, "region", 3, 1)
-    row_pitch, slice_pitch = _padded(pitches, f"{side}_pitches", 2, 0)
+    x, y, z = padded(origin, f"{side}_origin", 3, 0)
+    width, rows, slices = padded(region, "region", 3, 1)
+    row_pitch, slice_pitch = padded(pitches, f"{side}_pitches", 2, 0)
     row_pitch = row_pitch or width
     slice_pitch = slice_pitch or rows * row_pitch
     if row_pitch < width:
@@ -176,7 +192,7 @@ def box(
     return found
 
 
-def _padded(values: Sequence[int], name: str, count: int, least: int) -> list[int]:
+def padded(values: Sequence[int], name: str, count: int, least: int) -> list[int]:
     if np.ndim(values) != 1 or len(values) > count:
         raise Error(_INVALID_VALUE, f"{name} must be a sequence of up to {count} integers")
     return [integer(value, name, least) for value in values] + [least] * (count - len(values))

@@ -10,10 +10,10 @@ from operator import attrgetter
 from vc4rt.actors import transfers
 from vc4rt.constants import MapFlags
 from vc4rt.core.checks import Array
-from vc4rt.plugins.contracts import Bytes, Job, Memory
+from vc4rt.plugins.contracts import Job, Memory
 from vc4rt.plugins.observations import Box
 
-_SIZE_AND_AGE = attrgetter("box.width", "command")
+_SIZE_AND_AGE = attrgetter("box.size", "command")
 
 
 @dataclass(eq=False)
@@ -22,8 +22,8 @@ class Map:
     memory: Memory
     box: Box
     flags: MapFlags
-    data: Bytes
-    array: Array  # the same bytes, as the user sees them
+    data: Array
+    array: Array  # the user's view of it, which may be read-only
     in_place: bool
     command: int = 0
 
@@ -38,16 +38,16 @@ class Map:
     @property
     def fetch(self) -> Callable[[], Job] | None:
         """The work of the map command."""
-        return self._job(transfers.read) if self.reads and not self.in_place else None
+        return self._job(transfers.read_box) if self.reads and not self.in_place else None
 
     @property
     def store(self) -> Callable[[], Job] | None:
         """The work of the unmap command."""
-        return self._job(transfers.write) if self.writes and not self.in_place else None
+        return self._job(transfers.write_box) if self.writes and not self.in_place else None
 
-    def _job(self, steps: Callable[[Memory, int, Bytes], transfers.Steps]) -> Callable[[], Job]:
+    def _job(self, steps: Callable[[Memory, Box, Array], transfers.Steps]) -> Callable[[], Job]:
         return lambda: transfers.Transfer(
-            steps(self.memory, self.box.start, self.data), self.box.size, self.memory
+            steps(self.memory, self.box, self.data), self.box.size, self.memory
         )
 
 
@@ -72,7 +72,7 @@ class _Ranges:
 
 
 class MapTable:
-    """The live maps of a buffer and its sub-buffers, indexed so that their number costs little."""
+    """The live maps of a buffer and its children, indexed so that their number costs little."""
 
     def __init__(self) -> None:
         self._reading, self._writing = _Ranges(), _Ranges()
@@ -83,11 +83,11 @@ class MapTable:
         return len(self._by_buffer.get(buffer, ()))
 
     def conflict(self, box: Box, writes: bool) -> Map | None:
-        """A map that overlaps this range, where one of the two is for writing."""
+        """A map that overlaps this box, where one of the two is for writing."""
         if not (self._writing.overlap(box) or (writes and self._reading.overlap(box))):
             return None
         maps = (map for maps in self._by_buffer.values() for map in maps.values())
-        return next(m for m in maps if (writes or m.writes) and box.overlaps(m.box))
+        return next((m for m in maps if (writes or m.writes) and box.overlaps(m.box)), None)
 
     def of_array(self, buffer: int, array: object) -> Map | None:
         return self._by_buffer.get(buffer, {}).get(id(array))

@@ -14,7 +14,8 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from vc4rt import Buffer, Context, Device, Event, Kernel, Platform, Program, Queue
+from vc4rt import Buffer, Context, Device, Event, Image, Kernel, Platform, Program, Queue, Sampler
+from vc4rt.api.memory import MemoryObject
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd.pointers import POINTER_SIZE
 
@@ -25,7 +26,8 @@ KINDS: dict[str, type[Any]] = {
     "device": Device,
     "context": Context,
     "queue": Queue,
-    "mem": Buffer,
+    "mem": MemoryObject,
+    "sampler": Sampler,
     "program": Program,
     "kernel": Kernel,
     "event": Event,
@@ -35,7 +37,8 @@ _INVALID = {
     Device: ErrorCode.INVALID_DEVICE,
     Context: ErrorCode.INVALID_CONTEXT,
     Queue: ErrorCode.INVALID_COMMAND_QUEUE,
-    Buffer: ErrorCode.INVALID_MEM_OBJECT,
+    **dict.fromkeys((MemoryObject, Buffer, Image), ErrorCode.INVALID_MEM_OBJECT),
+    Sampler: ErrorCode.INVALID_SAMPLER,
     Program: ErrorCode.INVALID_PROGRAM,
     Kernel: ErrorCode.INVALID_KERNEL,
     Event: ErrorCode.INVALID_EVENT,
@@ -56,7 +59,8 @@ class Handles:
     def find(self, handle: int, kind: type[T], code: int = 0) -> T:
         found = self._owned.get(handle) or self._objects.get(handle)
         if not isinstance(found, kind):
-            message = f"{handle:#x} is no live {kind.__name__.lower()}"
+            noun = "memory object" if kind is MemoryObject else kind.__name__.lower()
+            message = f"{handle:#x} is no live {noun}"
             raise Error(code or _INVALID[kind], message)
         return found
 

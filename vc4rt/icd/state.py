@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import trio
 
 from vc4rt import Context, Platform
+from vc4rt.api.memory import MemoryObject
 from vc4rt.icd.callbacks import Callbacks
 from vc4rt.icd.handles import Handles
 from vc4rt.icd.host import PendingTransfers
+from vc4rt.icd.host_pixels import Pitches
 
 
 @dataclass
@@ -29,3 +32,5 @@ class State:
     transfers: PendingTransfers | None  # in a Python host
     caller: int = 0  # the thread whose call is being answered
     contexts: dict[Context, OpenContext] = field(default_factory=dict)
+    # Of the host memory that an image was made from. The device keeps no gaps between rows.
+    pitches: WeakKeyDictionary[MemoryObject, Pitches] = field(default_factory=WeakKeyDictionary)

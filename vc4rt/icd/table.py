@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-HANDLES = ("platform", "device", "context", "queue", "mem", "program", "kernel", "event")
+HANDLES = ("platform", "device", "context", "queue", "mem", "sampler", "program", "kernel", "event")
 
 # Each kind of parameter stands for one or more C parameters.
 C_TYPES: dict[str, tuple[str, ...]] = {
@@ -46,9 +46,9 @@ clGetSupportedImageFormats          context bits uint room
 clGetMemObjectInfo                  mem query
 clGetImageInfo                      mem query
 clCreateSampler                     context uint uint uint -> object
-clRetainSampler                     ptr
-clReleaseSampler                    ptr
-clGetSamplerInfo                    ptr query
+clRetainSampler                     sampler
+clReleaseSampler                    sampler
+clGetSamplerInfo                    sampler query
 clCreateProgramWithSource           context list ptr -> object
 clCreateProgramWithBinary           context list ptr ptr ptr -> object
 clRetainProgram                     program
@@ -74,13 +74,13 @@ clFinish                            queue
 clEnqueueReadBuffer                 queue mem uint size size ptr events
 clEnqueueWriteBuffer                queue mem uint size size ptr events
 clEnqueueCopyBuffer                 queue mem mem size size size events
-clEnqueueReadImage                  queue
-clEnqueueWriteImage                 queue
-clEnqueueCopyImage                  queue
-clEnqueueCopyImageToBuffer          queue
-clEnqueueCopyBufferToImage          queue
+clEnqueueReadImage                  queue ptr uint ptr ptr size size ptr events
+clEnqueueWriteImage                 queue ptr uint ptr ptr size size ptr events
+clEnqueueCopyImage                  queue ptr ptr ptr ptr ptr events
+clEnqueueCopyImageToBuffer          queue ptr ptr ptr ptr size events
+clEnqueueCopyBufferToImage          queue ptr ptr size ptr ptr events
 clEnqueueMapBuffer                  queue mem uint bits size size events -> object
-clEnqueueMapImage                   queue ptr uint bits ptr ptr ptr ptr uint ptr ptr -> object
+clEnqueueMapImage                   queue ptr uint bits ptr ptr ptr ptr events -> object
 clEnqueueUnmapMemObject             queue mem ptr events
 clEnqueueNDRangeKernel              queue kernel uint ptr ptr ptr events
 clEnqueueTask                       queue kernel events
@@ -126,7 +126,7 @@ clLinkProgram                       context list ptr list ptr ptr -> object
 clUnloadPlatformCompiler            platform
 clGetKernelArgInfo                  kernel uint query
 clEnqueueFillBuffer                 queue mem ptr size size size events
-clEnqueueFillImage                  queue
+clEnqueueFillImage                  queue ptr ptr ptr ptr events
 clEnqueueMigrateMemObjects          queue list bits events
 clEnqueueMarkerWithWaitList         queue events
 clEnqueueBarrierWithWaitList        queue events

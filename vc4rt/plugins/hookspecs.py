@@ -7,10 +7,11 @@ of its own, with exactly one backend and the add-ons that were asked for. Add-on
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pluggy
 
+from vc4rt.images import ImageFormat, ImageType
 from vc4rt.plugins.contracts import (
     BuildRequest,
     BuiltProgram,
@@ -47,6 +48,11 @@ def vc4rt_open_device(profile: Profile) -> Device | None:
 @hookspec(firstresult=True)
 def vc4rt_allocate(device: Device, size: int) -> Memory | None:
     """Take device memory. If there is too little, say how much was asked for and is free."""
+
+
+@hookspec(firstresult=True)
+def vc4rt_image_formats(device: Device, type: ImageType) -> Collection[ImageFormat] | None:
+    """List the formats of a device that has images, but not all of ``vc4rt.images.FORMATS``."""
 
 
 @hookspec(firstresult=True)

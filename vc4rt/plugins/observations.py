@@ -93,7 +93,7 @@ class Box(NamedTuple):
 class Access(NamedTuple):
     """Bytes that a command may touch, counted from the start of the buffer ``allocation``."""
 
-    buffer: int  # as the user named it: perhaps a sub-buffer
+    buffer: int  # as the user named it: perhaps a sub-buffer or an image
     allocation: int
     box: Box
     reads: bool
@@ -113,6 +113,10 @@ class CommandInfo:
     accesses: tuple[Access, ...]
     origin: Origin
     unmaps: int | None = None  # the id of the map command
+
+    @property
+    def is_map(self) -> bool:
+        return self.type in (CommandType.MAP_BUFFER, CommandType.MAP_IMAGE)
 
 
 class Times(NamedTuple):

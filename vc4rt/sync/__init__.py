@@ -18,9 +18,11 @@ __all__ = [
     "Buffer",
     "Context",
     "Event",
+    "Image",
     "Kernel",
     "Program",
     "Queue",
+    "Sampler",
     "UserEvent",
     "open_context",
     "wait_for_events",
@@ -74,9 +76,11 @@ if TYPE_CHECKING:
         Buffer,
         Context,
         Event,
+        Image,
         Kernel,
         Program,
         Queue,
+        Sampler,
         UserEvent,
         open_context,
         wait_for_events,
@@ -106,9 +110,11 @@ else:
         vc4rt.Context, close=_close, __enter__=_enter, __exit__=WatchedExit(_exit, _keeper)
     )
     Event = _Blocking.derive(vc4rt.Event)
+    Image = _Blocking.derive(vc4rt.Image)
     Kernel = _Blocking.derive(vc4rt.Kernel)
     Program = _Blocking.derive(vc4rt.Program)
     Queue = _Blocking.derive(vc4rt.Queue)
+    Sampler = _Blocking.derive(vc4rt.Sampler)
     UserEvent = _Blocking.derive(vc4rt.UserEvent)
 
     @wraps(vc4rt.open_context, assigned=())

@@ -30,6 +30,13 @@ class Buffer(vc4rt.Buffer):
     def create_sub_buffer(self, offset: int, size: int, flags: MemFlags | int = 0) -> Buffer: ...
     def add_destructor_callback(self, callback: Callable[[Buffer], object]) -> None: ...
 
+class Image(vc4rt.Image):
+    context: Context
+    parent: Buffer | None
+
+class Sampler(vc4rt.Sampler):
+    context: Context
+
 class Kernel(vc4rt.Kernel):
     context: Context
     program: Program
@@ -61,28 +68,37 @@ class Queue(vc4rt.Queue):
     run = _gives(Event, vc4rt.Queue.run)
     enqueue_barrier = _gives(Event, vc4rt.Queue.enqueue_barrier)
     enqueue_copy = _gives(Event, vc4rt.Queue.enqueue_copy)
+    enqueue_copy_buffer_to_image = _gives(Event, vc4rt.Queue.enqueue_copy_buffer_to_image)
+    enqueue_copy_image = _gives(Event, vc4rt.Queue.enqueue_copy_image)
+    enqueue_copy_image_to_buffer = _gives(Event, vc4rt.Queue.enqueue_copy_image_to_buffer)
     enqueue_copy_rect = _gives(Event, vc4rt.Queue.enqueue_copy_rect)
     enqueue_fill = _gives(Event, vc4rt.Queue.enqueue_fill)
+    enqueue_fill_image = _gives(Event, vc4rt.Queue.enqueue_fill_image)
     enqueue_kernel = _gives(Event, vc4rt.Queue.enqueue_kernel)
     enqueue_map = _gives(Event, vc4rt.Queue.enqueue_map)
+    enqueue_map_image = _gives(Event, vc4rt.Queue.enqueue_map_image)
     enqueue_marker = _gives(Event, vc4rt.Queue.enqueue_marker)
     enqueue_migrate = _gives(Event, vc4rt.Queue.enqueue_migrate)
     enqueue_qpu_code = _gives(Event, vc4rt.Queue.enqueue_qpu_code)
     enqueue_read = _gives(Event, vc4rt.Queue.enqueue_read)
+    enqueue_read_image = _gives(Event, vc4rt.Queue.enqueue_read_image)
     enqueue_read_rect = _gives(Event, vc4rt.Queue.enqueue_read_rect)
     enqueue_task = _gives(Event, vc4rt.Queue.enqueue_task)
     enqueue_unmap = _gives(Event, vc4rt.Queue.enqueue_unmap)
     enqueue_write = _gives(Event, vc4rt.Queue.enqueue_write)
+    enqueue_write_image = _gives(Event, vc4rt.Queue.enqueue_write_image)
     enqueue_write_rect = _gives(Event, vc4rt.Queue.enqueue_write_rect)
 
 class Context(vc4rt.Context):
     build = _gives(Program, vc4rt.Context.build)
     compile = _gives(Program, vc4rt.Context.compile)
     create_buffer = _gives(Buffer, vc4rt.Context.create_buffer)
+    create_image = _gives(Image, vc4rt.Context.create_image)
     create_program = _gives(Program, vc4rt.Context.create_program)
     create_program_with_binary = _gives(Program, vc4rt.Context.create_program_with_binary)
     create_program_with_il = _gives(Program, vc4rt.Context.create_program_with_il)
     create_queue = _gives(Queue, vc4rt.Context.create_queue)
+    create_sampler = _gives(Sampler, vc4rt.Context.create_sampler)
     create_user_event = _gives(UserEvent, vc4rt.Context.create_user_event)
     link = _gives(Program, vc4rt.Context.link)
     load = _gives(Program, vc4rt.Context.load)

@@ -15,6 +15,8 @@ from vc4rt.icd.calls import (  # noqa: F401  (each adds to FUNCTIONS)
     commands,
     contexts,
     events,
+    image_commands,
+    images,
     kernels,
     objects,
     platforms,

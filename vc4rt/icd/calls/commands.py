@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
-from vc4rt import Buffer, Event, Kernel, Queue
+from vc4rt import Buffer, Event, Image, Kernel, Queue
+from vc4rt.api.memory import MemoryObject
 from vc4rt.core import checks
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import pointers
@@ -59,7 +61,7 @@ def _transfer(
 ) -> Result:
     memory = pointers.view(address, size)
     event = enqueue(queue, buffer, memory, offset=offset, wait_for=events.wait_for)
-    return _track_transfer(state, event, blocking, events)
+    return track_transfer(state, event, blocking, events)
 
 
 def _transfer_rect(
@@ -91,10 +93,10 @@ def _transfer_rect(
         host_pitches=pitches,
         wait_for=events.wait_for,
     )
-    return _track_transfer(state, event, blocking, events)
+    return track_transfer(state, event, blocking, events)
 
 
-def _track_transfer(state: State, event: Event, blocking: int, events: EventArguments) -> Result:
+def track_transfer(state: State, event: Event, blocking: int, events: EventArguments) -> Result:
     if state.transfers and not blocking:
         state.transfers.add(event, state.caller)
     return events.conclude(event, blocking)
@@ -186,13 +188,15 @@ def map_buffer(
 
 
 @answers("clEnqueueUnmapMemObject")
-def unmap(state: State, queue: Queue, buffer: Buffer, address: int, events: EventArguments) -> None:
+def unmap(
+    state: State, queue: Queue, buffer: Buffer | Image, address: int, events: EventArguments
+) -> None:
     events.return_event(queue.enqueue_unmap(buffer, address, wait_for=events.wait_for))
 
 
 @answers("clEnqueueMigrateMemObjects")
 def migrate(state: State, queue: Queue, listed: List, flags: int, events: EventArguments) -> None:
-    buffers = listed.objects(Buffer, "mem_objects", required=True)
+    buffers = cast(list[Buffer | Image], listed.objects(MemoryObject, "mem_objects", required=True))
     events.return_event(queue.enqueue_migrate(buffers, flags, wait_for=events.wait_for))
 
 

@@ -11,7 +11,7 @@ from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import callbacks, host, pointers
 from vc4rt.icd.calls.platforms import find_devices
 from vc4rt.icd.calls.registry import answers
-from vc4rt.icd.parameters import List, OutputList, Query
+from vc4rt.icd.parameters import List, Query
 from vc4rt.icd.state import OpenContext, State
 
 _PLATFORM, _INTEROP_USER_SYNC = 0x1084, 0x1085
@@ -42,16 +42,6 @@ def get_info(state: State, context: Context, query: Query) -> None:
 @answers("clCreateCommandQueue")
 def create_queue(state: State, context: Context, device: Device, properties: int) -> int:
     return state.handles.own(context.create_queue(properties))
-
-
-@answers("clGetSupportedImageFormats")
-def get_image_formats(
-    state: State, context: Context, flags: int, kind: int, output: OutputList
-) -> None:
-    context.get_info("NUM_DEVICES")  # it must exist
-    if output.address:
-        output.check()
-    output.fill(context.supported_image_formats())
 
 
 async def stop_work(state: State) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from vc4rt import BinaryType, Buffer, BuildStatus, Kernel, Local, Program, queries
+from vc4rt import BinaryType, Buffer, BuildStatus, Image, Kernel, Local, Program, Sampler, queries
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import pointers
 from vc4rt.icd.calls.registry import answers
@@ -58,6 +58,11 @@ def _value(state: State, parameter: Parameter, size: int, address: int) -> objec
             message = f"arg_value must be null for the __local parameter {parameter.name}"
             raise Error(ErrorCode.INVALID_ARG_VALUE, message)
         return Local(size)
+    if parameter.image or parameter.sampler:
+        pointers.require(address, "arg_value", ErrorCode.INVALID_ARG_VALUE)
+        _check_size(parameter, size, pointers.POINTER_SIZE)
+        (handle,) = pointers.words(address, 1, "arg_value")
+        return state.handles.find(handle, Image if parameter.image else Sampler)
     if parameter.space is AddressSpace.PRIVATE:
         pointers.require(address, "arg_value", ErrorCode.INVALID_ARG_VALUE)
         _check_size(parameter, size, parameter.size)

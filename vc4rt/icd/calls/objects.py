@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from vc4rt import Buffer, Context, Device, Event, Kernel, Program, Queue, queries
+from vc4rt import Buffer, Context, Device, Event, Image, Kernel, Program, Queue, Sampler, queries
 from vc4rt.errors import Error
 from vc4rt.icd.callbacks import Bound
 from vc4rt.icd.calls.registry import Result, answers
 from vc4rt.icd.parameters import Query
 from vc4rt.icd.state import State
 
-Counted = Context | Queue | Buffer | Program | Kernel | Event
-_NAMES = ("Context", "CommandQueue", "MemObject", "Program", "Kernel", "Event")
+Counted = Context | Queue | Buffer | Image | Sampler | Program | Kernel | Event
+_NAMES = ("Context", "CommandQueue", "MemObject", "Sampler", "Program", "Kernel", "Event")
 
 
 @answers(*(f"clRetain{name}" for name in _NAMES))
@@ -53,6 +53,7 @@ def _answer_queries(name: str, table: queries.Table) -> None:
 
 _answer_queries("clGetCommandQueueInfo", queries.QUEUE)
 _answer_queries("clGetMemObjectInfo", queries.MEM)
+_answer_queries("clGetSamplerInfo", queries.SAMPLER)
 _answer_queries("clGetProgramInfo", queries.PROGRAM)
 _answer_queries("clGetKernelInfo", queries.KERNEL)
 _answer_queries("clGetEventInfo", queries.EVENT)
