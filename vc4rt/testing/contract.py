@@ -11,6 +11,7 @@ import functools
 import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from unittest import SkipTest
 
 import numpy as np
@@ -30,6 +31,8 @@ from vc4rt.testing.contract_rig import (
     finish,
     open_rig,
     read,
+    standard_output,
+    time_slices,
 )
 
 BACKEND_CONTRACT: dict[str, Callable[[object], None]] = {}
@@ -45,6 +48,9 @@ _LIMITS = (
     "MAX_WORK_ITEM_DIMENSIONS",
     "MEM_BASE_ADDR_ALIGN",
 )
+_SLICE_SECONDS = 0.01  # as the runtime asks for
+_LONG_SLICE_SECONDS = 0.1
+_MOST_WORK_ITEMS = 1 << 30
 _ADD = """
 __kernel void add(__global const int *in, __global int *out, int n) {
     out[get_global_id(0)] = in[get_global_id(0)] + n;
@@ -308,6 +314,47 @@ def jobs_interleave_and_may_be_given_up(rig: Rig) -> None:
     finish(*(rig.launch(program, (source, out, _int(n)), (size,)) for n, out in enumerate(kept)))
     for n, out in enumerate(kept):
         expect_equal(read(out), np.arange(size) + n, "result of an interleaved job")
+
+
+@_check
+def a_job_keeps_to_its_slice(rig: Rig) -> None:
+    """Or else nothing could cancel a launch, end it at its deadline or give another a turn."""
+    program = rig.build("""
+        __kernel void k(__global uint *out, uint rounds) {
+            uint x = get_global_id(0);
+            for (uint i = 0; i < rounds; i++) x = (x ^ x >> 7) + i;
+            if (x == rounds) *out = x;
+        }""")
+    arguments, size, overruns = (rig.buffer([0]), _int(32)), 1024, 0
+    while size <= _MOST_WORK_ITEMS:
+        with closing(rig.launch(program, arguments, (size,))) as job:
+            slices = time_slices(job, _SLICE_SECONDS)
+        if (total := sum(slices)) < 2 * _LONG_SLICE_SECONDS:
+            size *= 16 if total < _SLICE_SECONDS else 2
+        elif sum(s for s in slices if s > _LONG_SLICE_SECONDS) < total / 2:
+            return
+        else:
+            overruns += 1  # one may be a compiler's work, or a busy host's
+            expect(
+                overruns < 3,
+                f"advance({_SLICE_SECONDS}) ran for {max(slices):.2f} s of a launch of "
+                f"{total:.2f} s, whose {size:,} work-items are each short",
+            )
+    raise SkipTest("the device ends the largest launch before a slice is over")
+
+
+@_check
+def printf_output_arrives(rig: Rig) -> None:
+    program = rig.build(r"""
+        __kernel void k(int n) { printf("%s %d\n", "item", n + (int)get_global_id(0)); }""")
+    wanted = ["item 40", "item 41", "item 42"]
+    for _ in range(2):  # the second must not repeat what the first printed
+        with closing(rig.launch(program, (_int(40),), (3,))) as job, standard_output() as printed:
+            time_slices(job, _SLICE_SECONDS)
+            output = job.output
+        if not output and sorted(printed) == wanted:
+            raise SkipTest("the driver prints by itself, so an event's output stays empty")
+        expect(sorted(output.splitlines()) == wanted, f"a job's output is {output!r}, not {wanted}")
 
 
 @_check

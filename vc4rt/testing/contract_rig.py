@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
 from typing import Any
 from unittest import SkipTest
 
@@ -90,6 +94,32 @@ def finish(*jobs: Job) -> None:
         running = [cleanup.enter_context(closing(job)) for job in jobs]
         while running := [job for job in running if not job.advance(_SLICE)]:
             expect(time.monotonic() < deadline, f"a small launch took over {_GIVE_UP:.0f} s")
+
+
+def time_slices(job: Job, seconds: float) -> list[float]:
+    """Advance a job to its end, and return how long each slice really took."""
+    if pending := getattr(job, "pending", None):
+        wait([pending], _GIVE_UP)
+    times, ended = [time.perf_counter()], False
+    while not ended:
+        ended = job.advance(seconds)
+        times.append(time.perf_counter())
+        expect(times[-1] - times[0] < _GIVE_UP, f"a small launch took over {_GIVE_UP:.0f} s")
+    return [end - start for start, end in pairwise(times)]
+
+
+@contextmanager
+def standard_output() -> Iterator[list[str]]:
+    """Divert the process's own, which a driver in C writes to. The lines are there at the end."""
+    lines: list[str] = []
+    with tempfile.TemporaryFile("w+", errors="replace") as file, open(os.dup(1), "wb") as original:
+        os.dup2(file.fileno(), 1)
+        try:
+            yield lines
+        finally:
+            os.dup2(original.fileno(), 1)
+        file.seek(0)
+        lines += file.read().splitlines()
 
 
 def read(span: Span, dtype: DTypeLike = np.int32) -> NDArray[Any]:
