@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from vc4rt import compiler
 from vc4rt.plugins.contracts import (
     BuildRequest,
     CodeLaunch,
@@ -15,13 +14,12 @@ from vc4rt.plugins.contracts import (
 )
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.profiles import Profile
-from vc4rt.qpu import binary
 from vc4rt.signature import BinaryType
 from vc4rt.videocore.description import Chip, describe
 from vc4rt.videocore.device import VideoCoreDevice
 from vc4rt.videocore.jobs import CodeJob
 from vc4rt.videocore.machine import Machine
-from vc4rt.videocore.program import Program, binary_type, read
+from vc4rt.videocore.program import Program, build, identify
 from vc4rt.videocore.specialiser import Mode
 
 
@@ -49,18 +47,11 @@ class VideoCoreBackend(ABC):
 
     @hookimpl
     def vc4rt_identify(self, device: VideoCoreDevice, program: ProgramInput) -> BinaryType:
-        contents = read(program.data) if program.form == "binary" else None
-        return compiler.identify(program) if contents is None else binary_type(contents)
+        return identify(program)
 
     @hookimpl
     def vc4rt_build(self, device: VideoCoreDevice, request: BuildRequest) -> Program:
-        if request.step == "build" and request.inputs[0].form == "binary":
-            data = request.inputs[0].data
-            contents = read(data)
-            if contents is not None and not isinstance(contents, binary.Bitcode):
-                return Program(device, data, contents, log="")
-        output = compiler.build(request, device.profile)
-        return Program(device, output.binary, binary.load(output.binary), output.log)
+        return Program(device, *build(request, device.profile))
 
     @hookimpl
     def vc4rt_launch(self, device: VideoCoreDevice, launch: KernelLaunch) -> Job:

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from vc4rt import compiler
 from vc4rt.errors import BuildError, ErrorCode
-from vc4rt.plugins.contracts import Job, KernelLaunch, Memory
+from vc4rt.plugins.contracts import BuildRequest, Job, KernelLaunch, Memory, ProgramInput
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary, vc4c
-from vc4rt.qpu.executable import Executable
+from vc4rt.qpu.executable import Executable, Version
 from vc4rt.qpu.launch import align_up
 from vc4rt.signature import BinaryType, Signature
 from vc4rt.videocore.allocator import align
@@ -36,6 +39,22 @@ def binary_type(contents: Contents) -> BinaryType:
     return contents.binary_type if isinstance(contents, binary.Bitcode) else BinaryType.EXECUTABLE
 
 
+def identify(program: ProgramInput) -> BinaryType:
+    contents = read(program.data) if program.form == "binary" else None
+    return compiler.identify(program) if contents is None else binary_type(contents)
+
+
+def build(request: BuildRequest, profile: Profile) -> tuple[bytes, Contents, str]:
+    """Return a binary, what it holds and the log. A ready executable needs no compiler."""
+    if request.step == "build" and request.inputs[0].form == "binary":
+        data = request.inputs[0].data
+        contents = read(data)
+        if contents is not None and not isinstance(contents, binary.Bitcode):
+            return data, contents, ""
+    output = compiler.build(request, profile)
+    return output.binary, binary.load(output.binary), output.log
+
+
 class Program:
     def __init__(self, device: VideoCoreDevice, data: bytes, contents: Contents, log: str) -> None:
         self.binary = data
@@ -46,24 +65,34 @@ class Program:
         self._device = device
         self._memory: Memory | None = None
         self._versions: Versions | None = None
+        self._pinned: Version | None = None
         if isinstance(contents, Executable):
-            self._versions = Versions(device, contents)
+            self._versions = Versions(contents, device.mode, device.specialiser)
             self._load_native(contents)
         elif isinstance(contents, vc4c.Module):
             self._load_vc4c(contents)
 
     def job(self, launch: KernelLaunch) -> Job:
-        loaded = self.loaded[launch.kernel]
-        if self._versions and isinstance(loaded, NativeKernel):
-            specialised = self._versions.job(loaded, launch)
-            if specialised is not None:
-                return specialised
-        return KernelJob(self._device, launch, loaded.call(launch))
+        if self._versions is None:
+            return self._start(launch, self._pinned)
+        return self._versions.job(launch, partial(self._start, launch))
+
+    def pinned(self, version: Version | None) -> Program:
+        """Return the same loaded program, for launches whose version was chosen elsewhere."""
+        twin = copy(self)
+        twin._versions, twin._pinned, twin._memory = None, version, None
+        return twin
 
     def free(self) -> None:
         if self._memory is not None:
             self._memory.free()
             self._memory = None
+
+    def _start(self, launch: KernelLaunch, version: Version | None) -> Job:
+        loaded = self.loaded[launch.kernel]
+        if isinstance(loaded, NativeKernel):
+            return KernelJob(self._device, launch, loaded.call(launch, version))
+        return KernelJob(self._device, launch, loaded.call(launch))
 
     def _load_native(self, executable: Executable) -> None:
         for kernel in executable.kernels:

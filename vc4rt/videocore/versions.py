@@ -12,53 +12,52 @@ from vc4rt.cache import digest
 from vc4rt.plugins.contracts import Counters, Job, KernelLaunch
 from vc4rt.qpu.executable import Executable, Kernel, Version
 from vc4rt.videocore import policy
-from vc4rt.videocore.device import VideoCoreDevice
-from vc4rt.videocore.jobs import KernelJob
-from vc4rt.videocore.kernels import NativeKernel
 from vc4rt.videocore.specialiser import Compilation, Mode, Specialiser
+
+Start = Callable[[Version | None], Job]  # makes the job for a version, or for the general code
 
 
 class Versions:
-    """Those of one program's kernels."""
+    """Those of one program's kernels. The choice needs no machine, so a remote client makes it."""
 
-    def __init__(self, device: VideoCoreDevice, executable: Executable) -> None:
-        self._device = device
+    def __init__(self, executable: Executable, mode: Mode, specialiser: Specialiser) -> None:
+        self._mode, self._specialiser = mode, specialiser
+        self._kernels = {kernel.signature.name: kernel for kernel in executable.kernels}
         self._text = executable.text
-        self._stored = executable.versions if device.mode is not Mode.NEVER else ()
-        self._compiles = bool(self._text) and device.mode is not Mode.NEVER and compiler.available()
-        looks_at_all = self._stored or device.mode is Mode.ALWAYS
+        self._stored = executable.versions if mode is not Mode.NEVER else ()
+        self._compiles = bool(self._text) and mode is not Mode.NEVER and compiler.available()
+        looks_at_all = self._stored or mode is Mode.ALWAYS
         self._fewest_items = 0 if looks_at_all else policy.FEWEST_ITEMS
 
-    def job(self, loaded: NativeKernel, launch: KernelLaunch) -> Job | None:
-        """Return a job that runs specialised code, or None if the general code is to run."""
+    def job(self, launch: KernelLaunch, start: Start) -> Job:
         if math.prod(launch.global_size) < self._fewest_items:
-            return None
-        device, signature, hints = self._device, loaded.kernel.signature, loaded.kernel.hints
+            return start(None)
+        general = self._kernels[launch.kernel]
+        signature, hints = general.signature, general.hints
         compiles = (
             self._compiles
             and hints
-            and (device.mode is Mode.ALWAYS or policy.is_large(launch, signature, hints))
+            and (self._mode is Mode.ALWAYS or policy.is_large(launch, signature, hints))
         )
         if not (compiles or self._stored):
-            return None
+            return start(None)
         exact = policy.exact_shape(launch, signature)
         for version in self._stored:
             if version.kernel.signature.name == launch.kernel and version.shape.covers(exact):
-                return KernelJob(device, launch, loaded.call(launch, version))
+                return start(version)
         if not (compiles and hints):
-            return None
+            return start(None)
         shape = policy.shape_to_compile(exact, launch, hints)
-
-        def start(kernel: Kernel | None) -> KernelJob:
-            version = Version(shape, kernel) if kernel else None
-            return KernelJob(device, launch, loaded.call(launch, version))
-
         try:
-            compilation = device.specialiser.request(self._text, self._digest, launch.kernel, shape)
+            compilation = self._specialiser.request(self._text, self._digest, launch.kernel, shape)
         except RuntimeError as error:  # no thread could start
             log.warning("specialising_failed", kernel=launch.kernel, error=str(error))
-            return None
-        return _WaitingJob(device.specialiser, compilation, start)
+            return start(None)
+        return _WaitingJob(
+            self._specialiser,
+            compilation,
+            lambda kernel: start(Version(shape, kernel) if kernel else None),
+        )
 
     @cached_property
     def _digest(self) -> str:
@@ -72,10 +71,10 @@ class _WaitingJob:
         self,
         specialiser: Specialiser,
         compilation: Compilation,
-        start: Callable[[Kernel | None], KernelJob],
+        start: Callable[[Kernel | None], Job],
     ) -> None:
         self._specialiser, self._compilation, self._start = specialiser, compilation, start
-        self._job: KernelJob | None = None
+        self._job: Job | None = None
         self.pending = compilation.result
 
     @property
@@ -86,7 +85,7 @@ class _WaitingJob:
         ready = self._job or wait([self.pending], min(seconds, 3600)).done
         return bool(ready) and self._started().advance(seconds)
 
-    def _started(self) -> KernelJob:
+    def _started(self) -> Job:
         self._job = self._job or self._start(self.pending.result())
         return self._job
 
