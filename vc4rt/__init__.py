@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from vc4rt.api.image import Image as Image
     from vc4rt.api.kernel import Kernel as Kernel
     from vc4rt.api.platform import Platform as Platform
+    from vc4rt.api.pool import Pool as Pool
     from vc4rt.api.program import Program as Program
     from vc4rt.api.queue import Queue as Queue
     from vc4rt.api.sampler import Sampler as Sampler
+    from vc4rt.api.scope import Scope as Scope
     from vc4rt.api.statistics import Statistics as Statistics
     from vc4rt.api.user_event import UserEvent as UserEvent
     from vc4rt.constants import BuildStatus as BuildStatus
@@ -76,10 +78,12 @@ else:
         "plugins.live_objects": "LiveObjects",
         "plugins.observations": "LiveObject Times",
         "plugins.trace": "Trace",
+        "api.pool": "Pool",
         "api.program": "Program",
         "signature": "BinaryType",
         "api.queue": "Queue",
         "api.sampler": "Sampler",
+        "api.scope": "Scope",
         "api.statistics": "Statistics",
         "api.user_event": "UserEvent",
     }

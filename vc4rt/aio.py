@@ -15,7 +15,8 @@ import trio
 
 import vc4rt
 from vc4rt import bridge
-from vc4rt.bridge.proxy import Call, Function, Proxy, ProxyFactory, call_on, targets
+from vc4rt.bridge.proxy import Call, Function, Proxy, ProxyFactory, call_on, entered, targets
+from vc4rt.bridge.tracebacks import shorten
 
 __all__ = [
     "Buffer",
@@ -23,9 +24,11 @@ __all__ = [
     "Event",
     "Image",
     "Kernel",
+    "Pool",
     "Program",
     "Queue",
     "Sampler",
+    "Scope",
     "UserEvent",
     "open_context",
     "wait_for_events",
@@ -63,7 +66,11 @@ async def _run(function: Callable[..., Awaitable[T]], *args: object) -> T:
                 await ended.wait()
         outcomes.clear()  # an error's frames lead back here, and may hold device memory
         raise
-    return outcomes.pop().unwrap()
+    try:
+        return outcomes.pop().unwrap()
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 class _Entry:
@@ -75,7 +82,7 @@ class _Entry:
 
     async def __aenter__(self) -> Any:
         try:
-            return await _run(self._call.enter, self._block)
+            return entered(await _run(self._call.enter, self._block))
         except BaseException as error:  # a cancellation may come too late to keep it shut
             await self.__aexit__(type(error))
             raise
@@ -151,9 +158,11 @@ if TYPE_CHECKING:  # the signatures are those of the trio API
         Event,
         Image,
         Kernel,
+        Pool,
         Program,
         Queue,
         Sampler,
+        Scope,
         UserEvent,
         open_context,
         wait_for_events,
@@ -164,9 +173,11 @@ else:
     Event = _Asyncio.derive(vc4rt.Event)
     Image = _Asyncio.derive(vc4rt.Image)
     Kernel = _Asyncio.derive(vc4rt.Kernel)
+    Pool = _Asyncio.derive(vc4rt.Pool)
     Program = _Asyncio.derive(vc4rt.Program)
     Queue = _Asyncio.derive(vc4rt.Queue)
     Sampler = _Asyncio.derive(vc4rt.Sampler)
+    Scope = _Asyncio.derive(vc4rt.Scope)
     UserEvent = _Asyncio.derive(vc4rt.UserEvent)
 
     @wraps(vc4rt.open_context, assigned=["__doc__"])

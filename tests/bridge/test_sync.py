@@ -61,7 +61,7 @@ def test_each_object_has_one_handle(ctx, queue, kernel):
 def test_a_handle_looks_like_its_object(ctx):
     buffer = ctx.create_buffer(np.zeros((2, 3), "i2"))
     assert (buffer.shape, buffer.size, str(buffer)) == ((2, 3), 12, f"buffer {buffer.id}")
-    assert repr(buffer) == f"<vc4rt.sync.Buffer {buffer.id}>"
+    assert repr(buffer) == f"<vc4rt.sync.Buffer {buffer.id} {buffer.dtype} {buffer.shape}>"
     assert {"shape", "map_count", "release"} <= set(dir(buffer))
     assert not hasattr(buffer, "nonsense") and not hasattr(buffer, "_session")
     with pytest.raises(TypeError, match="belongs to its context"):

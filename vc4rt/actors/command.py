@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vc4rt.actors.failures import Failure
+from vc4rt.actors.failures import Failure, FailureTracker, Source, Stamp
 from vc4rt.actors.mailbox import Actor
 from vc4rt.constants import Status
 from vc4rt.errors import Error
@@ -29,7 +29,7 @@ class Command:
     label: str
     work: Callable[[], Job] | None  # None for a command that only orders
     wait_for: tuple[EventStatus, ...]
-    epoch: int  # of its queue's `FailureTracker`, when it was enqueued
+    stamps: tuple[Stamp, ...]  # its queue's, then its scopes'. The last takes its own failure.
     queued_at: int
     is_launch: bool = False
     is_barrier: bool = False
@@ -46,7 +46,12 @@ class Command:
     spent: int = 0  # nanoseconds of the device's time
     counters: Counters = NO_COUNTERS
     output: str = ""
+    source: Source | None = None
     failure: Failure | None = None  # set as its event fails
+
+    @property
+    def tracker(self) -> FailureTracker:
+        return self.stamps[-1][0]
 
     def __str__(self) -> str:
         return f"{self.label} (event {self.event.id})"

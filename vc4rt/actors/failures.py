@@ -33,7 +33,7 @@ class FailureTracker:
 
     def __init__(self, in_order: bool) -> None:
         self.epoch = 0
-        self._in_order = in_order
+        self.in_order = in_order
         self._reported_causes: WeakSet[Error] = WeakSet()
         self._failed_fence: Failure | None = None
         self._for_markers: deque[Failure] = deque()
@@ -41,8 +41,8 @@ class FailureTracker:
         self._finishing = 0
         self._compact_at = _COMPACT_AT
 
-    def record(self, event: int, epoch: int, error: Error) -> Failure:
-        """Note that a command of this epoch has just failed."""
+    def record(self, event: int, epoch: int, error: Error, source: Source | None = None) -> Failure:
+        """Note that a command of this epoch has just failed, perhaps by inheriting ``source``."""
         if isinstance(error, CommandCancelledError):
             return Failure(event, error, -1)  # only commands that name it in a wait list fail too
         # To report one cause does not excuse another that comes to light later.
@@ -53,7 +53,7 @@ class FailureTracker:
                 self._compact()
             self._unreported[failure] = None
             latest = self._for_markers[-1] if self._for_markers else None
-            if not self._in_order and not _covers(latest, failure):
+            if not self.in_order and not _covers(latest, failure):
                 self._for_markers.append(failure)
         return failure
 
@@ -102,7 +102,7 @@ class FailureTracker:
 
     def _is_owed(self, failure: Failure, epoch: int) -> bool:
         """In order, a wait for a later command that inherited a failure has reported it too."""
-        if not self._in_order or failure.last_epoch >= epoch:
+        if not self.in_order or failure.last_epoch >= epoch:
             return True
         return root_cause(failure.error) not in self._reported_causes
 
@@ -110,12 +110,18 @@ class FailureTracker:
         """Keep a queue that nobody finishes from growing, and change no answer of `finish`."""
         owed = [failure for failure in self._unreported if self._is_owed(failure, self.epoch)]
         orphans = [failure for failure in owed if not failure.waitable]
-        if orphans and not self._in_order:
+        if orphans and not self.in_order:
             # One `finish` takes them all. It raises the first, and ends the epoch of the latest.
             kept = (orphans[0], max(orphans, key=attrgetter("last_epoch")))
             owed = [failure for failure in owed if failure.waitable or failure in kept]
         self._unreported = dict.fromkeys(owed)
         self._compact_at = max(2 * len(owed), _COMPACT_AT)
+
+
+# A tracker whose failures a command can inherit, and its epoch when the command was enqueued.
+Stamp = tuple[FailureTracker, int]
+# A failure that a command has inherited from outside its scope, and the tracker that has it.
+Source = tuple[FailureTracker, Failure]
 
 
 def _covers(earlier: Failure | None, later: Failure) -> bool:

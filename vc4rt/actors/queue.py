@@ -84,8 +84,8 @@ class QueueActor(Actor):
             assert behind is not None
             behind.append(entry)
             entry.blockers += 1
-        elif failure := self.failures.behind_fences(command.epoch):
-            self._inherit_failure(entry, failure)
+        else:
+            self._inherit_from_fences(entry)
         if self.in_order or command.is_barrier:
             entry.behind = []
             self._fences.append(entry)
@@ -132,7 +132,20 @@ class QueueActor(Actor):
         message = f"{entry.command} did not run, because event {failed} failed"
         self._end(entry, entry.command.stop or failure_after(error, message))
 
-    def _inherit_failure(self, entry: _Entry, earlier: Failure) -> None:
+    def _inherit_from_fences(self, entry: _Entry) -> None:
+        for tracker, epoch in entry.command.stamps:
+            if failure := tracker.behind_fences(epoch):
+                self._inherit(entry, tracker, failure)
+
+    def _inherit_from_all(self, marker: _Entry) -> None:
+        for tracker, epoch in marker.command.stamps:
+            if failure := tracker.before_marker(marker.command.event.id, epoch):
+                self._inherit(marker, tracker, failure)
+
+    def _inherit(self, entry: _Entry, tracker: FailureTracker, earlier: Failure) -> None:
+        command = entry.command
+        if tracker is not command.tracker and not (entry.decided or command.stop):
+            command.source = tracker, earlier
         self._fail_after(entry, earlier.event, earlier.error)
 
     def _stop(self, message: Stop) -> None:
@@ -156,7 +169,8 @@ class QueueActor(Actor):
         if command.event.error:
             self._forget_waits(entry)
             oldest = self._markers[0].command if self._markers else command
-            self.failures.no_marker_before(oldest.epoch)
+            for tracker, epoch in oldest.stamps:
+                tracker.no_marker_before(epoch)
         command.wait_for = ()
         fences = self._fences
         while fences and fences[0].ended:  # in turn, so that nothing overtakes running work
@@ -176,11 +190,10 @@ class QueueActor(Actor):
 
     def _lift(self, fence: _Entry) -> None:
         if fence.command.failure:
-            self.failures.fence_failed(fence.command.failure)
+            fence.command.tracker.fence_failed(fence.command.failure)
         behind, fence.behind = fence.behind, None
         for entry in behind or ():
-            if failure := self.failures.behind_fences(entry.command.epoch):
-                self._inherit_failure(entry, failure)
+            self._inherit_from_fences(entry)
             self._unblock(entry)
 
     def _release_markers(self) -> None:
@@ -188,8 +201,7 @@ class QueueActor(Actor):
         oldest = next(iter(self._pending), math.inf)
         while self._markers and self._markers[0].command.event.id <= oldest:
             entry = self._markers.popleft()
-            if failure := self.failures.before_marker(entry.command.event.id, entry.command.epoch):
-                self._inherit_failure(entry, failure)
+            self._inherit_from_all(entry)
             self._unblock(entry)
         while self._drains and next(iter(self._drains.values())).before <= oldest:
             self._answer(self._drains.popitem(last=False)[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -19,6 +20,10 @@ from vc4rt.plugins.contracts import Span
 
 if TYPE_CHECKING:
     from vc4rt.api.context import Context
+
+BufferData = HostData | int | tuple[int, ...]  # an array to copy, a size in bytes, or a shape
+
+_MOST_AXES = 32  # that every supported numpy allows
 
 
 class Buffer(MemoryObject):
@@ -62,17 +67,23 @@ class Buffer(MemoryObject):
 
 
 async def allocate(
-    context: ContextState, data: HostData | int, flags: int, dtype: Any, timeout: float
+    context: ContextState, data: BufferData, flags: int, dtype: Any, timeout: float
 ) -> BufferState:
     """Check the arguments of `Context.create_buffer`, and take the memory."""
     flags = checked_flags(flags)
     timeout = checks.seconds(timeout, "timeout")
-    array = host = None
+    element = BYTE if dtype is None else checks.element_type(dtype, "dtype")
+    array = host = axes = None
     if isinstance(data, int | np.integer):
         size = int(data)
         check_needs_no_array(flags)
-    elif isinstance(data, float | tuple | list):
-        raise checks.wrong_type("data", "a numpy array or a whole number of bytes", data)
+    elif isinstance(data, tuple):
+        axes = _checked_shape(data, element)
+        size = math.prod(axes) * element.itemsize
+        check_needs_no_array(flags)
+    elif isinstance(data, float | list):
+        wanted = "a numpy array, a whole number of bytes or a tuple for a shape"
+        raise checks.wrong_type("data", wanted, data)
     else:
         array = checks.host_array(data, "data")
         size = array.nbytes
@@ -87,14 +98,21 @@ async def allocate(
     if array is not None and dtype is None:
         element, shape = array.dtype, array.shape
     else:
-        element = BYTE if dtype is None else checks.element_type(dtype, "dtype")
         if array is not None:
             checks.meant_as(array, "data", element)
-        shape = (size // element.itemsize, *element.shape)
+        shape = ((size // element.itemsize,) if axes is None else axes) + element.shape
         if size % element.itemsize:
             raise Error(ErrorCode.INVALID_VALUE, f"{size} bytes hold no whole number of {element}")
     memory = await context.allocator.allocate(size, array, trio.current_time() + timeout)
     return BufferState(context, Span(memory, 0, size), flags, element.base, shape, host)
+
+
+def _checked_shape(shape: tuple[int, ...], element: np.dtype[Any]) -> tuple[int, ...]:
+    if (axes := len(shape) + element.ndim) > _MOST_AXES:
+        message = f"the shape has {axes} axes, and may have {_MOST_AXES}; pass data as an array"
+        raise Error(ErrorCode.INVALID_VALUE, message)
+    code = ErrorCode.INVALID_BUFFER_SIZE
+    return tuple(checks.integer(length, "each length of a shape", 1, code) for length in shape)
 
 
 def _check_size(context: ContextState, size: int) -> None:

@@ -12,11 +12,12 @@ import trio
 from vc4rt import log, queries
 from vc4rt.actors.governor import Governor
 from vc4rt.actors.scheduler import Scheduler
-from vc4rt.api.buffer import Buffer, allocate
+from vc4rt.api.buffer import Buffer, BufferData, allocate
 from vc4rt.api.callbacks import takes_callback
 from vc4rt.api.device import Device, description_of
 from vc4rt.api.image import Image, allocate_image
 from vc4rt.api.platform import Platform
+from vc4rt.api.pool import Pool, fill_pool
 from vc4rt.api.program import (
     BuildCallback,
     Headers,
@@ -28,6 +29,7 @@ from vc4rt.api.program import (
 from vc4rt.api.queue import Queue
 from vc4rt.api.resource import Resource, checked, state_of
 from vc4rt.api.sampler import Sampler, checked_mode
+from vc4rt.api.scope import Scope
 from vc4rt.api.statistics import Statistics
 from vc4rt.api.unsupported import refusal
 from vc4rt.api.user_event import UserEvent
@@ -40,6 +42,7 @@ from vc4rt.core.image import SamplerState, check_support, supported_formats
 from vc4rt.core.pixels import Format
 from vc4rt.core.program import ProgramState
 from vc4rt.core.queue import QueueState
+from vc4rt.core.scope import ScopeState
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.images import AddressingMode, FilterMode, ImageFormat, ImageType
 from vc4rt.plugins.contracts import ProgramInput
@@ -133,19 +136,34 @@ class Context(Resource):
     @trio.lowlevel.enable_ki_protection
     async def create_buffer(
         self,
-        data: HostData | int,
+        data: BufferData,
         flags: MemFlags | int = MemFlags.READ_WRITE,
         *,
         dtype: Any = None,
         timeout: float = 1.0,
     ) -> Buffer:
-        """Make a buffer with a copy of an array, or of this many zero bytes.
+        """Make a buffer with a copy of an array, or with zeros: this many bytes, or this shape.
 
         ``dtype`` says how reads and maps show its bytes, and converts nothing. If device memory is
         short, wait up to ``timeout`` seconds for other buffers to go.
         """
         self._state.check_usable()
         return Buffer(self, await allocate(self._state, data, flags, dtype, timeout))
+
+    @trio.lowlevel.enable_ki_protection
+    async def create_pool(
+        self,
+        data: BufferData,
+        flags: MemFlags | int = MemFlags.READ_WRITE,
+        *,
+        count: int,
+        dtype: Any = None,
+        timeout: float = 1.0,
+    ) -> Pool:
+        """Make a pool of ``count`` buffers, each as `create_buffer` would make it."""
+        self._state.check_usable()
+        count = checks.integer(count, "count", 1)
+        return Pool(self, await fill_pool(self._state, data, count, flags, dtype, timeout), count)
 
     @trio.lowlevel.enable_ki_protection
     async def create_image(
@@ -185,6 +203,21 @@ class Context(Resource):
         """Make an event that you complete or fail yourself."""
         self._state.check_usable()
         return UserEvent(self, UserEventState(self._state))
+
+    @asynccontextmanager
+    @trio.lowlevel.enable_ki_protection
+    async def open_scope(self) -> AsyncIterator[Scope]:
+        """Gather the commands that are enqueued inside an ``async with`` block, on any queue.
+
+        The block ends only when they all have, and raises a failure that no wait has reported. An
+        exception or a cancellation cancels them. Their failures spread to no command outside it.
+        """
+        await trio.lowlevel.checkpoint()
+        self._state.check_usable()
+        state = ScopeState(self._state)
+        with Scope(self, state) as scope:
+            async with state.opened():
+                yield scope
 
     async def build(
         self,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 from vc4rt import log, queries
+from vc4rt.api.device_attributes import DeviceAttributes
 from vc4rt.api.unsupported import refusal
 from vc4rt.constants import DeviceType
 from vc4rt.core.session import DeviceDescription
@@ -41,7 +42,7 @@ _MANDATORY_LIMITS = (
 _ZEROS: dict[str, object] = {"bool": False, "char[]": "", "size_t[]": (0,), "intptr_t[]": (0,)}
 
 
-class Device:
+class Device(DeviceAttributes):
     """Answers each query of ``vc4rt.queries.DEVICE``, also as an attribute in lower case."""
 
     create_sub_devices = refusal("clCreateSubDevices")
@@ -77,13 +78,15 @@ class Device:
     def __repr__(self) -> str:
         return f"<vc4rt.Device {self.name!r}>"
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        try:
-            return self.get_info(name.upper())
-        except Error as error:
-            raise AttributeError(error.message) from None
+    if not TYPE_CHECKING:  # or else a checker would accept any misspelling
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            try:
+                return self.get_info(name.upper())
+            except Error as error:
+                raise AttributeError(error.message) from None
 
     @property
     def temperature(self) -> float | None:

@@ -16,9 +16,9 @@ from vc4rt.api.event import Event
 from vc4rt.api.image import Image
 from vc4rt.api.resource import checked
 from vc4rt.api.submitter import Submitter, WaitList, command_of
-from vc4rt.constants import CommandType, MapFlags
+from vc4rt.constants import CommandType
 from vc4rt.core import checks, pixels
-from vc4rt.core.checks import Array, HostData
+from vc4rt.core.checks import Array, HostData, MapMode
 from vc4rt.core.image import ImageState, check_support
 from vc4rt.errors import Error, ErrorCode
 
@@ -139,7 +139,7 @@ class ImageCommands(Submitter):
     def enqueue_map_image(
         self,
         image: Image,
-        flags: MapFlags | int | str = "rw",
+        flags: MapMode = "rw",
         *,
         origin: Sequence[int] = (),
         region: Sequence[int] | None = None,

@@ -64,6 +64,10 @@ class Kernel(Resource):
         return answer
 
     @property
+    def _summary(self) -> str:
+        return f" {self.name!r}"
+
+    @property
     def _argument_count(self) -> int:
         return len(self._converters)
 

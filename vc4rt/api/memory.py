@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from vc4rt import queries
 from vc4rt.api.callbacks import takes_callback
@@ -38,6 +38,14 @@ class MemoryObject(Resource):
         self.dtype, self.shape = state.dtype, state.shape
         self._destructors: list[Callable[[Any], object]] = []
         super().__init__(state)
+
+    def __array__(self, *args: object, **options: object) -> NoReturn:
+        """Without this, numpy would quietly wrap the handle in an array of objects."""
+        raise TypeError(f"{self} is on the device; get an array from queue.read or queue.map")
+
+    @property
+    def _summary(self) -> str:
+        return f" {self.dtype} {self.shape}"
 
     @property
     def map_count(self) -> int:

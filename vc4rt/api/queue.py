@@ -25,9 +25,9 @@ from vc4rt.api.launch import Sizes, checked_launch, launch_accesses
 from vc4rt.api.resource import checked
 from vc4rt.api.submitter import WaitList, command_of
 from vc4rt.api.unsupported import refusal
-from vc4rt.constants import CommandType, MapFlags, MigrationFlags, QueueProperties, Status
+from vc4rt.constants import CommandType, MigrationFlags, QueueProperties, Status
 from vc4rt.core import checks
-from vc4rt.core.checks import Array, HostData
+from vc4rt.core.checks import Array, HostData, MapMode
 from vc4rt.core.memory import MemoryState
 from vc4rt.core.program import KernelState
 from vc4rt.core.queue import QueueState
@@ -147,7 +147,7 @@ class Queue(ImageCommands):
     async def map(
         self,
         buffer: Buffer | Image,
-        flags: MapFlags | int | str = "rw",
+        flags: MapMode = "rw",
         *,
         offset: int = 0,
         size: int | None = None,
@@ -398,7 +398,7 @@ class Queue(ImageCommands):
     def enqueue_map(
         self,
         buffer: Buffer,
-        flags: MapFlags | int | str = "rw",
+        flags: MapMode = "rw",
         *,
         offset: int = 0,
         size: int | None = None,

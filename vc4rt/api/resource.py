@@ -30,7 +30,7 @@ class Resource:
         state.attach(self, type(self)._on_delete)  # noqa: SLF001
 
     def __repr__(self) -> str:
-        return f"<vc4rt.{type(self).__name__} {self.id}>"
+        return f"<vc4rt.{type(self).__name__} {self.id}{self._summary}>"
 
     def __str__(self) -> str:
         return str(self._state)
@@ -65,6 +65,11 @@ class Resource:
     def release(self) -> None:
         """Give up one reference. Never blocks, and does nothing once the context has closed."""
         self._state.release()
+
+    @property
+    def _summary(self) -> str:
+        """What its repr says after the id."""
+        return ""
 
     def _on_delete(self) -> None:
         """Let go of the user's objects, which only a handle keeps, so that a cycle is garbage."""

@@ -18,13 +18,15 @@ from weakref import WeakValueDictionary
 from vc4rt import bridge
 from vc4rt.api.callbacks import callback_parameter
 from vc4rt.api.resource import Resource, state_of
+from vc4rt.bridge.tracebacks import shorten
 from vc4rt.core.lifetime import State
+from vc4rt.core.scope import ScopeState
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.observations import CALLER, LiveObject, Origin, find_origin
 
 Function = Callable[..., Any]
 
-_SPECIAL_METHODS = ("__enter__", "__exit__")
+_SPECIAL_METHODS = ("__array__", "__enter__", "__exit__")
 
 
 class Proxy:
@@ -39,7 +41,7 @@ class Proxy:
         self._target = target
 
     def __repr__(self) -> str:
-        return f"<{type(self).__module__}.{type(self).__name__} {self._target.id}>"
+        return repr(self._target).replace("vc4rt", type(self).__module__, 1)
 
     def __str__(self) -> str:
         return str(self._target)
@@ -60,8 +62,12 @@ class Proxy:
     def __setattr__(self, name: str, value: object) -> None:
         if name in Proxy.__slots__:
             object.__setattr__(self, name, value)
-        else:
+            return
+        try:
             bridge.call(setattr, self._target, name, value)
+        except Exception as error:
+            shorten(error)
+            raise
 
 
 def call_on(
@@ -73,6 +79,13 @@ def call_on(
 
 def factory_of(proxy: Proxy) -> ProxyFactory:
     return proxy._factory  # noqa: SLF001
+
+
+def entered(value: Any) -> Any:
+    """Pass on what a block has given. A scope was opened on trio's thread, but is the caller's."""
+    if isinstance(value, Proxy) and isinstance(state := state_of(targets(value)), ScopeState):
+        state.enter()
+    return value
 
 
 class Call:
@@ -254,8 +267,9 @@ def _plain(function: Function) -> Function:
         call = call_on(self, function, args, options)
         try:
             return bridge.call(call.plain)
-        except BaseException:
+        except BaseException as error:
             call.undo()
+            shorten(error)
             raise
 
     return method

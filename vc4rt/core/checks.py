@@ -6,7 +6,7 @@ import inspect
 import operator
 from collections.abc import Iterable, Sequence
 from enum import IntEnum, IntFlag
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from vc4rt.plugins.observations import Box
 
 Array = NDArray[Any]
 HostData = Array | np.generic | bytes | bytearray | memoryview
+MapMode = MapFlags | int | Literal["r", "w", "rw"]
 T = TypeVar("T")
 Flags = TypeVar("Flags", bound=IntFlag)
 Member = TypeVar("Member", bound=IntEnum)
@@ -84,7 +85,7 @@ def names(members: Iterable[IntEnum]) -> str:
     return ", ".join(known.name.lower() for known in members)
 
 
-def map_flags(mode: MapFlags | int | str) -> MapFlags:
+def map_flags(mode: MapMode) -> MapFlags:
     if isinstance(mode, str):
         if mode not in _MAP_MODES:
             raise Error(_INVALID_VALUE, f"flags is {mode!r}, and must be 'r', 'w' or 'rw'")

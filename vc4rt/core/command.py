@@ -8,12 +8,14 @@ import trio
 
 from vc4rt import log
 from vc4rt.actors.command import Command, EventStatus
+from vc4rt.actors.failures import Stamp
 from vc4rt.constants import CommandType, Status
 from vc4rt.core.checks import Array
 from vc4rt.core.event import EventState
 from vc4rt.core.lifetime import State
 from vc4rt.core.maps import Map, MapTable
 from vc4rt.core.queue import QueueState
+from vc4rt.core.scope import ENTERED, ScopeState, outside_scopes, scopes_around_caller
 from vc4rt.errors import (
     CommandCancelledError,
     DeadlineError,
@@ -34,6 +36,7 @@ class CommandState(EventState):
     urgent = False
 
     _held: Sequence[State] = ()
+    _scopes: Sequence[ScopeState] = ()
     _map: tuple[MapTable, Map] | None = None  # that it makes
     _observed: CommandInfo | None = None
     _logged = False
@@ -50,7 +53,12 @@ class CommandState(EventState):
         EventState.__init__(self, queue.context, queue.actor)
         self._queue, self._type = queue, type
         label, now = kernel or _LABELS[type], self.session.system.now()
-        command = Command(self.actor, queue.id, label, work, waits, queue.failures.epoch, now)
+        stamps: tuple[Stamp, ...] = ((queue.failures, queue.failures.epoch),)
+        if ENTERED.get():
+            self._scopes = scopes_around_caller(self.session)
+            trackers = [scope.tracker(queue.failures) for scope in self._scopes]
+            stamps += tuple((each, each.epoch) for each in trackers)
+        command = Command(self.actor, queue.id, label, work, waits, stamps, now)
         if kernel:
             command.is_launch, command.time_limit = True, time_limit
         elif type in _MARKERS:
@@ -95,6 +103,8 @@ class CommandState(EventState):
             self._logged = True
             log.debug("command_enqueued", **self._log_fields())
         queue.submit(command)
+        for scope in self._scopes:
+            scope.command_enqueued(self)
         if timeout is not None:
             deadline = trio.current_time() + timeout
             session.system.nursery.start_soon(self._expire, deadline, timeout, self.handle())
@@ -171,6 +181,10 @@ class CommandState(EventState):
             outcome = Outcome(error, self.times, command.counters)
             hook = session.hook.vc4rt_command_ended
             session.system.notify(hook, command=self._observed, outcome=outcome)
+            for state in self._held:
+                state.was_used_by(self.id)
+        for scope in self._scopes:
+            scope.command_ended(self)
         held, self._held, command.work = self._held, (), None
         for state in held:
             state.let_go()
@@ -178,18 +192,20 @@ class CommandState(EventState):
         self.let_go()
 
     def _failed(self, error: Error) -> None:
-        self._command.failure = self._queue.failures.record(self.id, self._command.epoch, error)
+        command = self._command
+        tracker, epoch = command.stamps[-1]
+        command.failure = tracker.record(self.id, epoch, error, command.source)
         if self._map:
             MapTable.remove(*self._map)
         if isinstance(error, DependencyError | CommandCancelledError):
             return
         log.warning("command_failed", **self._log_fields(), error=str(error))
         if on_error := self.session.on_error:
-            self.session.callbacks.call_soon(lambda: on_error(error))
+            self.session.callbacks.call_soon(lambda: outside_scopes(on_error, error))
 
     def _report_failure(self) -> None:
         if self._command.failure:
-            self._queue.failures.report(self._command.failure)
+            self._command.tracker.report(self._command.failure)
 
     def _log_fields(self) -> dict[str, object]:
         return {
@@ -204,4 +220,4 @@ class CommandState(EventState):
         if self.cause != "closed":
             self.array = None
         if self._command.failure:
-            self._queue.failures.event_deleted(self._command.failure)
+            self._command.tracker.event_deleted(self._command.failure)

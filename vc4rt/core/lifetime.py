@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from threading import get_ident
 from typing import Any, ClassVar
@@ -114,6 +114,11 @@ class State:
         else:
             self.delete()
 
+    def was_used_by(self, event: int) -> None:
+        """A command that holds it has ended. Called only while plugins watch commands."""
+        if self._owner is not None:
+            self._owner.was_used_by(event)
+
     def delete(self) -> None:
         if self.deleted:
             return
@@ -169,10 +174,11 @@ class Registry:
         while self._dropped:
             State.handle_dropped(*self._dropped.popleft())
 
-    def sweep(self) -> None:
+    def sweep(self, among: Iterable[State] | None = None) -> None:
         """Also find those whose handles went unnoticed, since Ctrl-C can cut ``__del__`` short."""
         self.reap()
-        for state in [state for state in self._objects.values() if state.handle() is None]:
+        states = self._objects.values() if among is None else among
+        for state in [state for state in states if state.handle() is None]:
             state.abandon("dropped")
         self.reap()
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+
 import trio
 
 from vc4rt.actors.command import Command
@@ -10,6 +12,7 @@ from vc4rt.actors.messages import Close, Drain, Drained, Enqueue, Stop, Unsubscr
 from vc4rt.actors.queue import QueueActor
 from vc4rt.core.context import ContextState
 from vc4rt.core.lifetime import State
+from vc4rt.core.scope import scopes_around_caller
 from vc4rt.errors import Error, ErrorCode, copy_of
 
 
@@ -78,7 +81,10 @@ class QueueState(State):
         session, system = self.session, self.session.system
         waiter = Mailbox(next(system.endpoint_ids))
         before = self._newest + 1
-        with self.failures.finishing() as epoch:
+        trackers = [scope.tracker(self.failures) for scope in scopes_around_caller(session)]
+        with ExitStack() as waiting:
+            epoch = waiting.enter_context(self.failures.finishing())
+            scoped = [(each, waiting.enter_context(each.finishing())) for each in trackers]
             system.send(HOST, self.actor, Drain(waiter, before, epoch))
             try:
                 (reply,) = await waiter.wait()
@@ -88,10 +94,12 @@ class QueueState(State):
         assert isinstance(reply, Drained)
         if session.watches_waits:
             session.waited(queue=self.id, before=before)
-        for failure in reply.failures:
-            self.failures.report(failure)
-        if reply.failures:
-            raise copy_of(reply.failures[0].error)
+        owed = [(self.failures, failure) for failure in reply.failures]
+        owed += [(each, f) for each, epoch in scoped for f in each.unreported(before, epoch)]
+        for tracker, failure in owed:
+            tracker.report(failure)
+        if owed:
+            raise copy_of(owed[0][1].error)
         session.check_device()
         session.check(self.invalid)
 

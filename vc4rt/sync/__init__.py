@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import vc4rt
 from vc4rt import bridge
 from vc4rt.bridge.proxy import Call, Function, Proxy, ProxyFactory, call_on, factory_of, targets
+from vc4rt.bridge.tracebacks import shorten
 from vc4rt.sync.blocks import BlockKeeper, WatchedExit, WithBlock
 
 __all__ = [
@@ -20,9 +21,11 @@ __all__ = [
     "Event",
     "Image",
     "Kernel",
+    "Pool",
     "Program",
     "Queue",
     "Sampler",
+    "Scope",
     "UserEvent",
     "open_context",
     "wait_for_events",
@@ -39,8 +42,9 @@ class _Blocking(ProxyFactory):
             call = call_on(self, function, args, options)
             try:
                 return bridge.run(call.awaited)
-            except BaseException:
+            except BaseException as error:
                 call.undo()
+                shorten(error)
                 raise
 
         return method
@@ -78,9 +82,11 @@ if TYPE_CHECKING:
         Event,
         Image,
         Kernel,
+        Pool,
         Program,
         Queue,
         Sampler,
+        Scope,
         UserEvent,
         open_context,
         wait_for_events,
@@ -112,9 +118,11 @@ else:
     Event = _Blocking.derive(vc4rt.Event)
     Image = _Blocking.derive(vc4rt.Image)
     Kernel = _Blocking.derive(vc4rt.Kernel)
+    Pool = _Blocking.derive(vc4rt.Pool)
     Program = _Blocking.derive(vc4rt.Program)
     Queue = _Blocking.derive(vc4rt.Queue)
     Sampler = _Blocking.derive(vc4rt.Sampler)
+    Scope = _Blocking.derive(vc4rt.Scope)
     UserEvent = _Blocking.derive(vc4rt.UserEvent)
 
     @wraps(vc4rt.open_context, assigned=())
@@ -133,4 +141,8 @@ else:
 
     @wraps(vc4rt.wait_for_events, assigned=["__doc__"])
     def wait_for_events(events):
-        bridge.run(vc4rt.wait_for_events, targets(events))
+        try:
+            bridge.run(vc4rt.wait_for_events, targets(events))
+        except Exception as error:
+            shorten(error)
+            raise

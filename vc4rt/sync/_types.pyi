@@ -1,110 +1,418 @@
-# What type checkers see: the trio classes, with each member that waits or gives a handle restated.
-# Parameters are borrowed from the trio method. A test holds this list complete.
-# mypy: disable-error-code="assignment, override"
+# Do not edit: `python -m tools.write_types` writes this file from the trio API.
+# It restates each member that waits or that names a handle.
+# mypy: disable-error-code="override"
+# pyright: reportIncompatibleMethodOverride=false, reportIncompatibleVariableOverride=false
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import Any
 
 import vc4rt
-import vc4rt.api.context  # so that a checker knows its decorated functions before this file
-import vc4rt.api.queue
-from vc4rt.constants import MemFlags, Status
-from vc4rt.core.checks import Array
+from vc4rt.actors.governor import Governor
+from vc4rt.actors.scheduler import Scheduler
+from vc4rt.api.buffer import BufferData
+from vc4rt.api.device import Device
+from vc4rt.api.launch import Sizes
+from vc4rt.api.program import Source
+from vc4rt.constants import MemFlags, MigrationFlags, QueueProperties, Status
+from vc4rt.core.checks import Array, HostData, MapMode
+from vc4rt.core.pixels import Format
+from vc4rt.errors import Error
+from vc4rt.images import AddressingMode, FilterMode, ImageType
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
-_Original: TypeAlias = Callable[Concatenate[Any, _P], _T]
-
-class _Method(Generic[_P, _T]):
-    def __get__(self, instance: object, owner: type) -> Callable[_P, _T]: ...
-
-def _blocks(method: _Original[_P, Awaitable[_T]]) -> _Method[_P, _T]: ...
-def _gives(result: type[_T], method: _Original[_P, object]) -> _Method[_P, _T]: ...
-def _maps(method: _Original[_P, object]) -> _Method[_P, AbstractContextManager[Array]]: ...
-def _function(result: _T, function: Callable[_P, object]) -> Callable[_P, _T]: ...
-
-class Buffer(vc4rt.Buffer):
-    context: Context
-    parent: Buffer | None
-    def create_sub_buffer(self, offset: int, size: int, flags: MemFlags | int = 0) -> Buffer: ...
-    def add_destructor_callback(self, callback: Callable[[Buffer], object]) -> None: ...
-
-class Image(vc4rt.Image):
-    context: Context
-    parent: Buffer | None
-
-class Sampler(vc4rt.Sampler):
-    context: Context
-
-class Kernel(vc4rt.Kernel):
-    context: Context
-    program: Program
-
-class Program(vc4rt.Program):
-    context: Context
-    build = _blocks(vc4rt.Program.build)
-    compile = _blocks(vc4rt.Program.compile)
-    kernel = _gives(Kernel, vc4rt.Program.kernel)
-    kernels = _gives(list[Kernel], vc4rt.Program.kernels)
+class Context(vc4rt.Context):
+    def create_queue(
+        self,
+        properties: QueueProperties | int = ...,
+        *,
+        profiling: bool = ...,
+        out_of_order: bool = ...,
+        max_pending: int = ...,
+    ) -> Queue: ...
+    def create_buffer(
+        self,
+        data: BufferData,
+        flags: MemFlags | int = ...,
+        *,
+        dtype: Any = ...,
+        timeout: float = ...,
+    ) -> Buffer: ...
+    def create_pool(
+        self,
+        data: BufferData,
+        flags: MemFlags | int = ...,
+        *,
+        count: int,
+        dtype: Any = ...,
+        timeout: float = ...,
+    ) -> Pool: ...
+    def create_image(
+        self,
+        data: HostData | Sequence[int] | int,
+        flags: MemFlags | int = ...,
+        *,
+        format: Format | None = ...,
+        type: ImageType | str | None = ...,
+        dtype: Any = ...,
+        buffer: Buffer | None = ...,
+        timeout: float = ...,
+    ) -> Image: ...
+    def create_sampler(
+        self,
+        normalized: bool | int | None = ...,
+        addressing: AddressingMode | int | str = ...,
+        filter: FilterMode | int | str = ...,
+    ) -> Sampler: ...
+    def create_user_event(self) -> UserEvent: ...
+    def open_scope(self) -> AbstractContextManager[Scope]: ...
+    def build(
+        self,
+        source: Source,
+        options: str = ...,
+        *,
+        name: str = ...,
+        headers: Mapping[str, Source | Program] | None = ...,
+    ) -> Program: ...
+    def load(self, binary: bytes, options: str = ...) -> Program: ...
+    def compile(
+        self,
+        source: Source,
+        options: str = ...,
+        *,
+        name: str = ...,
+        headers: Mapping[str, Source | Program] | None = ...,
+    ) -> Program: ...
+    def link(
+        self,
+        programs: Iterable[Program],
+        options: str = ...,
+        *,
+        callback: Callable[[Program], object] | None = ...,
+    ) -> Program: ...
+    def create_program(self, source: Source, *, name: str = ...) -> Program: ...
+    def create_program_with_il(self, il: Source) -> Program: ...
+    def create_program_with_binary(self, binary: bytes) -> Program: ...
+    def wait_released(self) -> None: ...
+    def close(self) -> None: ...
 
 class Event(vc4rt.Event):
     context: Context
     queue: Queue | None
-    wait = _blocks(vc4rt.Event.wait)
+    def wait(self) -> None: ...
     def __iter__(self) -> Iterator[Status]: ...
     def add_callback(
         self, callback: Callable[[Event, int], object], status: Status | int = ...
     ) -> None: ...
 
+class Kernel(vc4rt.Kernel):
+    context: Context
+    program: Program
+
+class Pool(vc4rt.Pool):
+    context: Context
+    def acquire(self, *, timeout: float | None = ...) -> Buffer: ...
+
+class Program(vc4rt.Program):
+    context: Context
+    def kernel(self, name: str) -> Kernel: ...
+    def kernels(self) -> list[Kernel]: ...
+    def build(
+        self,
+        options: str = ...,
+        *,
+        headers: Mapping[str, Source | Program] | None = ...,
+        callback: Callable[[Program], object] | None = ...,
+    ) -> None: ...
+    def compile(
+        self,
+        options: str = ...,
+        *,
+        headers: Mapping[str, Source | Program] | None = ...,
+        callback: Callable[[Program], object] | None = ...,
+    ) -> None: ...
+
+class Sampler(vc4rt.Sampler):
+    context: Context
+
+class Scope(vc4rt.Scope):
+    context: Context
+
+class Buffer(vc4rt.Buffer):
+    context: Context
+    parent: Buffer | None
+    def create_sub_buffer(self, offset: int, size: int, flags: MemFlags | int = ...) -> Buffer: ...
+
+class Image(vc4rt.Image):
+    context: Context
+    parent: Buffer | None
+
 class UserEvent(Event, vc4rt.UserEvent): ...
 
 class Queue(vc4rt.Queue):
+    def enqueue_read_image(
+        self,
+        image: Image,
+        out: HostData | None = ...,
+        *,
+        origin: Sequence[int] = ...,
+        region: Sequence[int] | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_write_image(
+        self,
+        image: Image,
+        data: HostData,
+        *,
+        origin: Sequence[int] = ...,
+        region: Sequence[int] | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_fill_image(
+        self,
+        image: Image,
+        color: Sequence[float] | Array | float,
+        *,
+        origin: Sequence[int] = ...,
+        region: Sequence[int] | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_copy_image(
+        self,
+        source: Image,
+        target: Image,
+        *,
+        source_origin: Sequence[int] = ...,
+        target_origin: Sequence[int] = ...,
+        region: Sequence[int] | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_copy_image_to_buffer(
+        self,
+        source: Image,
+        target: Buffer,
+        *,
+        origin: Sequence[int] = ...,
+        region: Sequence[int] | None = ...,
+        offset: int = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_copy_buffer_to_image(
+        self,
+        source: Buffer,
+        target: Image,
+        *,
+        offset: int = ...,
+        origin: Sequence[int] = ...,
+        region: Sequence[int] | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_map_image(
+        self,
+        image: Image,
+        flags: MapMode = ...,
+        *,
+        origin: Sequence[int] = ...,
+        region: Sequence[int] | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
     context: Context
-    finish = _blocks(vc4rt.Queue.finish)
-    read = _blocks(vc4rt.Queue.read)
-    write = _blocks(vc4rt.Queue.write)
-    map = _maps(vc4rt.Queue.map)
-    run = _gives(Event, vc4rt.Queue.run)
-    enqueue_barrier = _gives(Event, vc4rt.Queue.enqueue_barrier)
-    enqueue_copy = _gives(Event, vc4rt.Queue.enqueue_copy)
-    enqueue_copy_buffer_to_image = _gives(Event, vc4rt.Queue.enqueue_copy_buffer_to_image)
-    enqueue_copy_image = _gives(Event, vc4rt.Queue.enqueue_copy_image)
-    enqueue_copy_image_to_buffer = _gives(Event, vc4rt.Queue.enqueue_copy_image_to_buffer)
-    enqueue_copy_rect = _gives(Event, vc4rt.Queue.enqueue_copy_rect)
-    enqueue_fill = _gives(Event, vc4rt.Queue.enqueue_fill)
-    enqueue_fill_image = _gives(Event, vc4rt.Queue.enqueue_fill_image)
-    enqueue_kernel = _gives(Event, vc4rt.Queue.enqueue_kernel)
-    enqueue_map = _gives(Event, vc4rt.Queue.enqueue_map)
-    enqueue_map_image = _gives(Event, vc4rt.Queue.enqueue_map_image)
-    enqueue_marker = _gives(Event, vc4rt.Queue.enqueue_marker)
-    enqueue_migrate = _gives(Event, vc4rt.Queue.enqueue_migrate)
-    enqueue_qpu_code = _gives(Event, vc4rt.Queue.enqueue_qpu_code)
-    enqueue_read = _gives(Event, vc4rt.Queue.enqueue_read)
-    enqueue_read_image = _gives(Event, vc4rt.Queue.enqueue_read_image)
-    enqueue_read_rect = _gives(Event, vc4rt.Queue.enqueue_read_rect)
-    enqueue_task = _gives(Event, vc4rt.Queue.enqueue_task)
-    enqueue_unmap = _gives(Event, vc4rt.Queue.enqueue_unmap)
-    enqueue_write = _gives(Event, vc4rt.Queue.enqueue_write)
-    enqueue_write_image = _gives(Event, vc4rt.Queue.enqueue_write_image)
-    enqueue_write_rect = _gives(Event, vc4rt.Queue.enqueue_write_rect)
+    def finish(self) -> None: ...
+    def run(
+        self,
+        kernel: Kernel,
+        args: Sequence[Any] | None = ...,
+        global_size: Sizes = ...,
+        local_size: Sizes | None = ...,
+        *,
+        global_offset: Sizes | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def read(
+        self,
+        buffer: Buffer | Image,
+        out: HostData | None = ...,
+        *,
+        offset: int = ...,
+        size: int | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Array: ...
+    def write(
+        self,
+        buffer: Buffer | Image,
+        data: HostData,
+        *,
+        offset: int = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> None: ...
+    def map(
+        self,
+        buffer: Buffer | Image,
+        flags: MapMode = ...,
+        *,
+        offset: int = ...,
+        size: int | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> AbstractContextManager[Array]: ...
+    def enqueue_kernel(
+        self,
+        kernel: Kernel,
+        args: Sequence[Any] | None = ...,
+        global_size: Sizes = ...,
+        local_size: Sizes | None = ...,
+        *,
+        global_offset: Sizes | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_task(
+        self,
+        kernel: Kernel,
+        args: Sequence[Any] | None = ...,
+        *,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_qpu_code(
+        self,
+        code: bytes,
+        uniforms: Iterable[Iterable[int]],
+        buffers: Iterable[Buffer] = ...,
+        *,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_read(
+        self,
+        buffer: Buffer,
+        out: HostData | None = ...,
+        *,
+        offset: int = ...,
+        size: int | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_write(
+        self,
+        buffer: Buffer,
+        data: HostData,
+        *,
+        offset: int = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_fill(
+        self,
+        buffer: Buffer,
+        pattern: HostData | float,
+        *,
+        offset: int = ...,
+        size: int | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_copy(
+        self,
+        source: Buffer,
+        target: Buffer,
+        *,
+        source_offset: int = ...,
+        target_offset: int = ...,
+        size: int | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_read_rect(
+        self,
+        buffer: Buffer,
+        out: HostData,
+        *,
+        region: Sequence[int],
+        buffer_origin: Sequence[int] = ...,
+        host_origin: Sequence[int] = ...,
+        buffer_pitches: Sequence[int] = ...,
+        host_pitches: Sequence[int] = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_write_rect(
+        self,
+        buffer: Buffer,
+        data: HostData,
+        *,
+        region: Sequence[int],
+        buffer_origin: Sequence[int] = ...,
+        host_origin: Sequence[int] = ...,
+        buffer_pitches: Sequence[int] = ...,
+        host_pitches: Sequence[int] = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_copy_rect(
+        self,
+        source: Buffer,
+        target: Buffer,
+        *,
+        region: Sequence[int],
+        source_origin: Sequence[int] = ...,
+        target_origin: Sequence[int] = ...,
+        source_pitches: Sequence[int] = ...,
+        target_pitches: Sequence[int] = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_map(
+        self,
+        buffer: Buffer,
+        flags: MapMode = ...,
+        *,
+        offset: int = ...,
+        size: int | None = ...,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_unmap(
+        self,
+        buffer: Buffer | Image,
+        array: Array | int,
+        *,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_migrate(
+        self,
+        buffers: Iterable[Buffer | Image],
+        flags: MigrationFlags | int = ...,
+        *,
+        wait_for: Iterable[Event] | None = ...,
+        timeout: float | None = ...,
+    ) -> Event: ...
+    def enqueue_marker(
+        self, wait_for: Iterable[Event] | None = ..., *, timeout: float | None = ...
+    ) -> Event: ...
+    def enqueue_barrier(
+        self, wait_for: Iterable[Event] | None = ..., *, timeout: float | None = ...
+    ) -> Event: ...
 
-class Context(vc4rt.Context):
-    build = _gives(Program, vc4rt.Context.build)
-    compile = _gives(Program, vc4rt.Context.compile)
-    create_buffer = _gives(Buffer, vc4rt.Context.create_buffer)
-    create_image = _gives(Image, vc4rt.Context.create_image)
-    create_program = _gives(Program, vc4rt.Context.create_program)
-    create_program_with_binary = _gives(Program, vc4rt.Context.create_program_with_binary)
-    create_program_with_il = _gives(Program, vc4rt.Context.create_program_with_il)
-    create_queue = _gives(Queue, vc4rt.Context.create_queue)
-    create_sampler = _gives(Sampler, vc4rt.Context.create_sampler)
-    create_user_event = _gives(UserEvent, vc4rt.Context.create_user_event)
-    link = _gives(Program, vc4rt.Context.link)
-    load = _gives(Program, vc4rt.Context.load)
-    wait_released = _blocks(vc4rt.Context.wait_released)
-    def close(self) -> None: ...
-
-_context: Context
-open_context = _function(_context, vc4rt.open_context)
-wait_for_events = _function(None, vc4rt.wait_for_events)
+def open_context(
+    backend: str | object | None = ...,
+    *,
+    plugins: Iterable[str | object] = ...,
+    profile: str | None = ...,
+    device: Device | None = ...,
+    kernel_timeout: float | None = ...,
+    governor: Governor | None = ...,
+    on_error: Callable[[Error], object] | None = ...,
+    scheduler: Scheduler | None = ...,
+) -> Context: ...
+def wait_for_events(events: Iterable[Event]) -> None: ...

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 
 from vc4rt import bridge
-from vc4rt.bridge.proxy import Call
+from vc4rt.bridge.proxy import Call, entered
+from vc4rt.bridge.tracebacks import shorten
 
 
 class BlockKeeper:
@@ -32,8 +33,9 @@ class BlockKeeper:
     def enter(self, call: Call) -> Any:
         try:
             return bridge.run(call.enter, self._block)
-        except BaseException:
+        except BaseException as error:
             self.force_exit()
+            shorten(error)
             raise
 
     def exit(self, failed: bool) -> None:
@@ -41,8 +43,9 @@ class BlockKeeper:
             if self._block.entered:
                 bridge.run(self._block.exit, failed)
             self._bound_exit = None
-        except BaseException:
+        except BaseException as error:
             self.force_exit()
+            shorten(error)
             raise
 
     def force_exit(self) -> None:
@@ -91,7 +94,7 @@ class WithBlock:
 
     def __enter__(self) -> Any:
         self.keeper.statement_began()
-        return self.keeper.enter(self._call)
+        return entered(self.keeper.enter(self._call))
 
     def _exit(self, kind: type[BaseException] | None, *_: object) -> None:
         self.keeper.exit(failed=kind is not None)

@@ -1,0 +1,145 @@
+"""The type of each device query.
+
+Do not edit: `python -m tools.write_types` writes this file.
+"""
+
+
+class DeviceAttributes:
+    type: int
+    vendor_id: int
+    max_compute_units: int
+    max_work_item_dimensions: int
+    max_work_group_size: int
+    max_work_item_sizes: tuple[int, ...]
+    preferred_vector_width_char: int
+    preferred_vector_width_short: int
+    preferred_vector_width_int: int
+    preferred_vector_width_long: int
+    preferred_vector_width_float: int
+    preferred_vector_width_double: int
+    max_clock_frequency: int
+    address_bits: int
+    max_read_image_args: int
+    max_write_image_args: int
+    max_mem_alloc_size: int
+    image2d_max_width: int
+    image2d_max_height: int
+    image3d_max_width: int
+    image3d_max_height: int
+    image3d_max_depth: int
+    image_support: bool
+    max_parameter_size: int
+    max_samplers: int
+    mem_base_addr_align: int
+    min_data_type_align_size: int
+    single_fp_config: int
+    global_mem_cache_type: int
+    global_mem_cacheline_size: int
+    global_mem_cache_size: int
+    global_mem_size: int
+    max_constant_buffer_size: int
+    max_constant_args: int
+    local_mem_type: int
+    local_mem_size: int
+    error_correction_support: bool
+    profiling_timer_resolution: int
+    endian_little: bool
+    available: bool
+    compiler_available: bool
+    execution_capabilities: int
+    queue_properties: int
+    name: str
+    vendor: str
+    driver_version: str
+    profile: str
+    version: str
+    double_fp_config: int
+    preferred_vector_width_half: int
+    host_unified_memory: bool
+    native_vector_width_char: int
+    native_vector_width_short: int
+    native_vector_width_int: int
+    native_vector_width_long: int
+    native_vector_width_float: int
+    native_vector_width_double: int
+    native_vector_width_half: int
+    opencl_c_version: str
+    linker_available: bool
+    built_in_kernels: str
+    image_max_buffer_size: int
+    image_max_array_size: int
+    parent_device: None
+    partition_max_sub_devices: int
+    partition_properties: tuple[int, ...]
+    partition_affinity_domain: int
+    partition_type: tuple[int, ...]
+    reference_count: int
+    preferred_interop_user_sync: bool
+    printf_buffer_size: int
+    max_read_write_image_args: int
+    max_global_variable_size: int
+    queue_on_device_properties: int
+    queue_on_device_preferred_size: int
+    queue_on_device_max_size: int
+    max_on_device_queues: int
+    max_on_device_events: int
+    svm_capabilities: int
+    global_variable_preferred_total_size: int
+    max_pipe_args: int
+    pipe_max_active_reservations: int
+    pipe_max_packet_size: int
+    preferred_platform_atomic_alignment: int
+    preferred_global_atomic_alignment: int
+    preferred_local_atomic_alignment: int
+    atomic_memory_capabilities: int
+    atomic_fence_capabilities: int
+    device_enqueue_capabilities: int
+    pipe_support: bool
+    image_pitch_alignment: int
+    image_base_address_alignment: int
+    il_version: str
+    terminate_capability_khr: int
+    compute_capability_major_nv: int
+    compute_capability_minor_nv: int
+    registers_per_block_nv: int
+    warp_size_nv: int
+    gpu_overlap_nv: bool
+    kernel_exec_timeout_nv: bool
+    integrated_memory_nv: bool
+    attribute_async_engine_count_nv: int
+    pci_bus_id_nv: int
+    pci_slot_id_nv: int
+    pci_domain_id_nv: int
+    preferred_work_group_size_amd: int
+    max_work_group_size_amd: int
+    max_atomic_counters_ext: int
+    preferred_constant_buffer_size_amd: int
+    pcie_id_amd: int
+    profiling_timer_offset_amd: int
+    topology_amd: bytes
+    board_name_amd: str
+    global_free_memory_amd: tuple[int, ...]
+    simd_per_compute_unit_amd: int
+    simd_width_amd: int
+    simd_instruction_width_amd: int
+    wavefront_width_amd: int
+    global_mem_channels_amd: int
+    global_mem_channel_banks_amd: int
+    global_mem_channel_bank_width_amd: int
+    local_mem_size_per_compute_unit_amd: int
+    local_mem_banks_amd: int
+    thread_trace_supported_amd: bool
+    gfxip_major_amd: int
+    gfxip_minor_amd: int
+    available_async_queues_amd: int
+    max_real_time_compute_queues_amd: int
+    max_real_time_compute_units_amd: int
+    parent_device_ext: None
+    partition_types_ext: tuple[int, ...]
+    affinity_domains_ext: tuple[int, ...]
+    reference_count_ext: int
+    partition_style_ext: tuple[int, ...]
+    ext_mem_padding_in_bytes_qcom: int
+    page_size_qcom: int
+    spir_versions: str
+    core_temperature_altera: int
