@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from time import perf_counter_ns
@@ -30,6 +31,10 @@ class Scheduler:
     def send(self, sender: Endpoint, receiver: Endpoint, message: Message) -> None:
         """The one send path. Messages from one sender to one receiver must keep their order."""
         receiver.deliver(message)
+
+    def object_ids(self) -> Iterator[int]:
+        """The ids for one context's objects, in rising order."""
+        return itertools.count(1)
 
     def now(self) -> int:
         """The device's clock, in nanoseconds: for profiling, utilisation and heat."""

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import os
-from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Generic, TypeVar, TypeVarTuple
@@ -12,14 +10,12 @@ from typing import Any, Generic, TypeVar, TypeVarTuple
 import outcome
 import trio
 
-from vc4rt.bridge.thread import send
+from vc4rt.bridge.thread import current, send
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_turns: deque[_Callback[Any]] = deque()  # the first has the turn; only the trio thread looks here
 _running: contextvars.ContextVar[_Callback[Any]] = contextvars.ContextVar("callback")
-os.register_at_fork(after_in_child=_turns.clear)
 
 
 def call_back(function: Callable[[*Ts], T], /, *args: *Ts) -> Awaitable[T]:
@@ -28,9 +24,17 @@ def call_back(function: Callable[[*Ts], T], /, *args: *Ts) -> Awaitable[T]:
     Callbacks take turns in the order given. One that waits in `run` gives up its turn, as an async
     callback does under trio.
     """
-    _turns.append(callback := _Callback(partial(function, *args)))
-    if len(_turns) == 1:
+    turns = current().callbacks
+    turns.append(callback := _Callback(partial(function, *args)))
+    if len(turns) == 1:
         callback.start()
+    return callback.result()
+
+
+def call_now(function: Callable[[*Ts], T], /, *args: *Ts) -> Awaitable[T]:
+    """Call it out of turn, for a thread that waits meanwhile and may have the turn itself."""
+    callback = _Callback(partial(function, *args))
+    callback.start()
     return callback.result()
 
 
@@ -46,26 +50,31 @@ class _Callback(Generic[T]):
         self._variables = contextvars.copy_context()
         self._outcomes: list[outcome.Outcome[T]] = []
         self._ended = trio.Event()
+        self._turns = current().callbacks
+
+    @property
+    def _has_turn(self) -> bool:
+        return bool(self._turns) and self._turns[0] is self
 
     def start(self) -> None:
         work = partial(self._variables.run, self._call)
         del self._variables
         try:
-            trio.lowlevel.start_thread_soon(work, self._deliver, "vc4rt-callback")
+            current().start_thread(work, self._deliver)
         except RuntimeError as error:  # the system has no thread to spare
             self._deliver(outcome.Error(error))
 
     def step_aside(self) -> None:
-        if _turns and _turns[0] is self:
-            _turns.popleft()
-            if _turns:
-                _turns[0].start()
+        if self._has_turn:
+            self._turns.popleft()
+            if self._turns:
+                self._turns[0].start()
 
     async def result(self) -> T:
         try:
             await self._ended.wait()
         except trio.Cancelled:
-            if _turns and _turns[0] is self:  # it is stuck, and must not hold up the others
+            if self._has_turn:  # it is stuck, and must not hold up the others
                 send(self.step_aside)  # later, or the next, cancelled with it, would seem stuck too
             raise
         return self._outcomes.pop().unwrap()

@@ -18,9 +18,6 @@ from vc4rt.errors import CommandCancelledError, Error, ErrorCode
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-# A signal that comes just before a wait, or to another thread, does not interrupt it.
-_SIGNAL_SECONDS = 0.1
-
 
 def post(function: Callable[[*Ts], object], /, *args: *Ts) -> None:
     """Have a plain function called on the trio thread, and do not wait. A failure is logged."""
@@ -79,8 +76,8 @@ class _Reply(Generic[T]):
         self._given.release()
 
     def wait(self) -> None:
-        while not self._outcomes:
-            self._given.acquire(timeout=_SIGNAL_SECONDS)
+        if not self._outcomes:
+            current().wait(self._outcomes, self._given)
 
     def take(self) -> T:
         return self._outcomes.pop().unwrap()

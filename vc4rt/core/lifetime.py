@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -15,7 +14,7 @@ from trio.lowlevel import enable_ki_protection
 
 from vc4rt.core.session import Session
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.plugins.observations import Deletion, ObjectInfo, find_origin
+from vc4rt.plugins.observations import Deletion, ObjectInfo, Origin, find_origin
 
 _MOST_DROPPED = 256  # so that garbage neither piles up nor stalls the loop when it goes
 
@@ -44,6 +43,11 @@ class State:
 
     def __str__(self) -> str:
         return f"{self.noun} {self.id}"
+
+    @property
+    def origin(self) -> Origin | None:
+        """The line that made it, if the session was watching objects then."""
+        return self._info.origin if self._info else None
 
     @enable_ki_protection
     def attach(self, handle: object, on_delete: Callable[[Any], None]) -> None:
@@ -147,7 +151,7 @@ class Registry:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.ids = itertools.count(1)
+        self.ids = session.system.scheduler.object_ids()
         self.newest_id = 0
         self._objects: dict[int, State] = {}
         self._dropped: deque[tuple[State, object]] = deque()

@@ -17,6 +17,7 @@ from vc4rt.actors.device import DeviceActor
 from vc4rt.actors.governor import Governor
 from vc4rt.actors.mailbox import HOST
 from vc4rt.actors.system import System
+from vc4rt.core import supervision
 from vc4rt.errors import DeviceLostError, Error, ErrorCode, backend_call, copy_of
 from vc4rt.plugins import contracts
 from vc4rt.profiles import Profile
@@ -72,6 +73,8 @@ class Session:
         if self.forked:
             message = "this context belongs to the parent process; open a new one after fork"
             raise Error(ErrorCode.INVALID_CONTEXT, message)
+        if supervision.supervisor:
+            supervision.supervisor.note_refusal(self.system.scheduler)
         if self.thread is None:
             raise Error(code, "the context is closed")
         message = "a context works only on its trio thread; use vc4rt.sync or vc4rt.aio on others"
@@ -126,6 +129,10 @@ def _launcher(hook: pluggy.HookCaller, device: contracts.Device) -> _Launcher:
 
 def _implemented(*hooks: Any) -> bool:
     return any(hook.get_hookimpls() for hook in hooks)
+
+
+def open_sessions() -> list[Session]:
+    return [session for session in _open if session.thread is not None]
 
 
 def _disown() -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import ctypes
-import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from threading import get_ident
@@ -12,7 +11,7 @@ from typing import Any
 
 import trio
 
-from vc4rt.bridge.callbacks import call_back, give_up_turn
+from vc4rt.bridge.callbacks import call_back, call_now, give_up_turn
 from vc4rt.icd import pointers
 
 _P = ctypes.c_void_p
@@ -46,9 +45,7 @@ class Callbacks:
     async def now(self, callbacks: list[Bound]) -> None:
         """Call them for a host thread that waits meanwhile, perhaps in a callback itself."""
         for callback in callbacks:
-            await trio.to_thread.run_sync(
-                self._call, callback, abandon_on_cancel=True, limiter=trio.CapacityLimiter(math.inf)
-            )
+            await call_now(self._call, callback)
 
     def waits(self, thread: int) -> None:
         """If that thread is in a callback, let the next one start: it may end the wait."""
