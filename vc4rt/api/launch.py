@@ -52,7 +52,7 @@ def checked_launch(
     held: list[State] = [kernel]
     has_images = False
     for value in values:
-        if type(value) is BufferState:
+        if isinstance(value, BufferState):
             held.append(value)
             arguments.append(value.span)
         elif type(value) is ImageState:

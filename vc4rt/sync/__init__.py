@@ -52,7 +52,11 @@ class _Blocking(ProxyFactory):
     @staticmethod
     def managing(function: Function) -> Function:
         def method(self: Proxy, /, *args: Any, **options: Any) -> WithBlock:
-            return WithBlock(call_on(self, function, args, options))
+            try:
+                return WithBlock(call_on(self, function, args, options))
+            except TypeError as error:
+                shorten(error)
+                raise
 
         return method
 
