@@ -22,7 +22,8 @@ def test_it_reports_the_devices_own_limits(pocl):
     assert (
         "cl_khr_fp64" in device.extensions and "cl_altera_device_temperature" in device.extensions
     )
-    assert not device.image_support and not any("image" in name for name in device.extensions)
+    assert device.image_support and device.image2d_max_width == real.image2d_max_width
+    assert [name for name in device.extensions if "image" in name] == ["cl_khr_3d_image_writes"]
     assert "WARP_SIZE_NV" not in device.get_all_info()
 
 
@@ -65,8 +66,8 @@ async def test_what_it_cannot_take_is_a_clear_error(pocl):
     async with vc4rt.open_context(pocl) as context:
         with pytest.raises(vc4rt.BuildError, match=r"my file\.cl:2:.*oops"):
             await context.build("\nkernel void k() { oops; }", name="my file.cl")
-        with pytest.raises(vc4rt.BuildError, match=r"parameter s .* sampler_t"):
-            await context.build("kernel void k(sampler_t s) {}")
+        with pytest.raises(vc4rt.BuildError, match=r"parameter s .* typedef of sampler_t"):
+            await context.build("typedef sampler_t how; kernel void k(how s) {}")
         with pytest.raises(vc4rt.Error, match="another backend") as caught:
             await context.load(b"\x89VC4RT\r\n and so on")
         assert caught.value.code == ErrorCode.INVALID_BINARY
@@ -93,6 +94,20 @@ async def test_float64_is_refused_behind_any_typedef(pocl, typedefs, declaration
             kernel.set_arg(0, doubles)
         for index in (1, 2, 3):
             kernel.set_arg(index, doubles)
+
+
+async def test_images_behind_typedefs_and_in_a_binary(pocl):
+    source = """typedef image2d_t picture; typedef write_only image1d_t row;
+        kernel void k(picture in, sampler_t s, row out) {
+            write_imagef(out, 1, read_imagef(in, s, (float2)(1.0f, 0.5f)));
+        }"""
+    async with vc4rt.open_context(pocl) as context:
+        kernel = (await context.load((await context.build(source)).binary)).kernel("k")
+        picture = await context.create_image(np.float32([[[1] * 4, [2] * 4]]))
+        row = await context.create_image(np.full((3, 4), 7, np.float32), type="image1d")
+        queue = context.create_queue()
+        await queue.run(kernel, (picture, context.create_sampler(filter="linear"), row), 1)
+        assert (await queue.read(row))[:, 0].tolist() == [7, 1.5, 7]
 
 
 async def test_work_goes_on_once_a_cancelled_kernel_has_ended(pocl):

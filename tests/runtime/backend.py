@@ -8,10 +8,24 @@ import numpy as np
 
 import vc4rt
 from vc4rt import ErrorCode, hookimpl
+from vc4rt.images import ImageType
 from vc4rt.plugins.contracts import Counters, Span
-from vc4rt.signature import AddressSpace, BinaryType, Parameter, Signature
+from vc4rt.signature import AccessQualifier, AddressSpace, BinaryType, Parameter, Signature
 
 KERNELS = {}
+WITH_IMAGES = {
+    "IMAGE_SUPPORT": True,
+    "IMAGE2D_MAX_WIDTH": 4096,
+    "IMAGE2D_MAX_HEIGHT": 2048,
+    "IMAGE3D_MAX_WIDTH": 64,
+    "IMAGE3D_MAX_HEIGHT": 32,
+    "IMAGE3D_MAX_DEPTH": 16,
+    "IMAGE_MAX_ARRAY_SIZE": 8,
+    "IMAGE_MAX_BUFFER_SIZE": 128,
+    "MAX_READ_IMAGE_ARGS": 1,
+    "MAX_WRITE_IMAGE_ARGS": 1,
+    "MAX_SAMPLERS": 1,
+}
 _SPACES = {"global": AddressSpace.GLOBAL, "constant": AddressSpace.CONSTANT}
 _SPACES["local"] = AddressSpace.LOCAL
 
@@ -30,6 +44,13 @@ def kernel(*declarations, **details):
 
 def _parameter(*words):
     *prefix, type_name, name = words
+    if type_name == "sampler_t":
+        return Parameter(name, type_name, type_name, AddressSpace.PRIVATE, 4, sampler=True)
+    if type_name.startswith("image"):
+        image, access = ImageType[type_name[:-2].upper()], AccessQualifier[prefix[0].upper()]
+        uses = {"reads": prefix == ["read_only"], "writes": prefix == ["write_only"]}
+        declared = (name, type_name, type_name, AddressSpace.GLOBAL, 4)
+        return Parameter(*declared, **uses, image=image, access=access)
     space = next((_SPACES[word] for word in prefix if word in _SPACES), AddressSpace.PRIVATE)
     size = 4 if space else 32 if type_name == "body" else vc4rt.dtype(type_name).itemsize
     qualifiers = tuple(word for word in prefix if word not in _SPACES)
@@ -112,6 +133,11 @@ def mixed(launch, *arguments):
 @kernel(required_work_group_size=(4, 2, 1))
 def fixed(launch):
     pass
+
+
+@kernel("read_only image2d_t source", "sampler_t how", "write_only image2d_t target")
+def invert(launch, source, how, target):
+    target.span.memory.data[:] = ~source.span.memory.data
 
 
 class Memory:

@@ -145,8 +145,7 @@ def _checked_pixels(
     """Return the layout, and the shape with the axis for channels that a blank image may omit."""
     sizes, has_channels = shape[: type.coordinates], len(shape) > type.coordinates
     channels = shape[-1] if has_channels else 1
-    element = np.dtype(np.uint8) if dtype is None else dtype
-    format = pixels.complete_format(*pixels.named_parts(named), element, channels)
+    format = pixels.complete_format(*pixels.named_parts(named), dtype, channels)
     layout = checked_layout(session, type, format, sizes[::-1])
     if is_blank and not has_channels and format.channels > 1:
         shape, channels = (*shape, format.channels), format.channels

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 import vc4rt
 from vc4rt.api import dtypes
+from vc4rt.cli import images
 from vc4rt.cli.programs import declaration
 from vc4rt.cli.terminal import CommandError
 from vc4rt.signature import AddressSpace, Parameter, Signature
@@ -26,13 +27,17 @@ def sizes(text: str) -> tuple[int, ...]:
 
 
 def parse_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
-    """Return one value for each parameter. That of a buffer is the array to fill it with."""
+    """Return one value for each parameter.
+
+    That of a buffer is the array to fill it with, and those of images and samplers describe them.
+    """
     names = [parameter.name for parameter in signature.parameters]
     named: dict[str, str] = {}
     unnamed = []
     for word in words:
         name, equals, text = word.partition("=")
-        if not equals or not name.isidentifier() or (name not in names and os.path.exists(word)):
+        path, _ = images.split_path(word)
+        if not equals or not name.isidentifier() or (name not in names and os.path.exists(path)):
             unnamed.append(word)
         elif name not in names:
             raise CommandError(f"{declaration(signature)} has no parameter {name}")
@@ -53,6 +58,14 @@ def parse_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
 
 
 def _value(parameter: Parameter, text: str) -> Any:
+    if parameter.sampler:
+        return images.sampler_mode(text)
+    if parameter.image and text.startswith("zeros:"):
+        shape, _, suffix = text.removeprefix("zeros:").partition(":")
+        return images.image_request(sizes(shape), parameter.image, suffix)
+    if parameter.image:
+        path, suffix = images.split_path(text)
+        return images.image_request(_load(path), parameter.image, suffix)
     if parameter.space is AddressSpace.LOCAL:
         if not text.isdecimal():
             raise ValueError("give the size of its local memory in bytes")

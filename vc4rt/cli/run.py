@@ -1,4 +1,4 @@
-"""``vc4rt run``: launch one kernel, and print or save the buffers that it may write."""
+"""``vc4rt run``: launch one kernel, and print or save the buffers and images that it may write."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vc4rt
-from vc4rt.cli import costs, programs
+from vc4rt.cli import costs, images, programs
 from vc4rt.cli.arguments import parse_arguments, sizes
 from vc4rt.cli.terminal import CommandError, add_backend_option, progress
+from vc4rt.images import SamplerMode
 from vc4rt.plugins.contracts import ProgramInput
-from vc4rt.signature import AddressSpace
+from vc4rt.signature import AccessQualifier, AddressSpace, Parameter
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="[NAME=]VALUE",
         help="for a buffer FILE.npy, zeros:SHAPE[:DTYPE] or null; for a local pointer its bytes; "
-        "else a number, or numbers with commas between",
+        "for an image FILE.npy[:FORMAT] or zeros:SHAPE[:FORMAT]; for a sampler words such as "
+        "linear,clamp,normalized; else a number, or numbers with commas between",
     )
     add("-k", "--kernel", help="needed if the program has several")
     add("-g", "--global-size", type=sizes, required=True, metavar="X[,Y[,Z]]")
     add("-l", "--local-size", type=sizes, metavar="X[,Y[,Z]]")
     add("--global-offset", type=sizes, metavar="X[,Y[,Z]]")
-    add("-o", "--output", type=Path, metavar="DIR", help="save each written buffer as DIR/NAME.npy")
+    add("-o", "--output", type=Path, metavar="DIR", help="save each result as DIR/NAME.npy")
     add("--timeout", type=float, default=60.0, metavar="SECONDS", help="default: %(default)g")
     add("--trace", type=Path, metavar="FILE", help="write a trace that Perfetto opens")
     add("--profile", action="store_true", help="estimate each source line's cost on a Pi")
@@ -76,11 +78,9 @@ async def _launch(kernel: vc4rt.Kernel, arguments: argparse.Namespace) -> vc4rt.
     values = parse_arguments(signature, arguments.arguments)
     written = {}
     for index, parameter in enumerate(signature.parameters):
-        if parameter.space is not AddressSpace.PRIVATE and isinstance(values[index], np.ndarray):
-            values[index] = await kernel.context.create_buffer(values[index])
-            read_only = "const" in parameter.qualifiers or parameter.space is AddressSpace.CONSTANT
-            if parameter.writes and not read_only:
-                written[parameter.name or f"arg{index}"] = values[index]
+        values[index] = await _create(kernel.context, parameter, values[index])
+        if isinstance(values[index], vc4rt.Buffer | vc4rt.Image) and _is_written(parameter):
+            written[parameter.name or f"arg{index}"] = values[index]
     paths = _output_paths(arguments, list(written))
 
     started = time.perf_counter()
@@ -100,6 +100,28 @@ async def _launch(kernel: vc4rt.Kernel, arguments: argparse.Namespace) -> vc4rt.
     return event
 
 
+async def _create(context: vc4rt.Context, parameter: Parameter, value: Any) -> Any:
+    """Make the object that a parsed argument stands for, if it is not a plain value."""
+    if isinstance(value, SamplerMode):
+        return context.create_sampler(value.normalized, value.addressing, value.filter)
+    if isinstance(value, images.ImageRequest):
+        try:
+            return await value.create(context)
+        except vc4rt.Error as error:
+            title = f"argument {parameter.name} ({parameter.type_name})"
+            raise CommandError(f"{title}: {error}") from None
+    if parameter.space is not AddressSpace.PRIVATE and isinstance(value, np.ndarray):
+        return await context.create_buffer(value)
+    return value
+
+
+def _is_written(parameter: Parameter) -> bool:
+    if parameter.image:
+        return parameter.access is not AccessQualifier.READ_ONLY
+    read_only = "const" in parameter.qualifiers or parameter.space is AddressSpace.CONSTANT
+    return parameter.writes and not read_only
+
+
 def _output_paths(arguments: argparse.Namespace, names: list[str]) -> dict[str, Path]:
     """Find out before the kernel runs whether its results can be saved."""
     if arguments.output is None:
@@ -108,7 +130,7 @@ def _output_paths(arguments: argparse.Namespace, names: list[str]) -> dict[str, 
     # A binary may give a parameter any name at all.
     paths = {name: arguments.output / f"{quote(name, safe='')}.npy" for name in names}
     inputs = {
-        Path(text).resolve()
+        Path(images.split_path(text)[0]).resolve()
         for word in arguments.arguments
         for text in (word, word.partition("=")[2])
     }

@@ -48,9 +48,10 @@ def named_parts(format: Format | None) -> tuple[ChannelOrder | None, ChannelType
 
 
 def complete_format(
-    order: ChannelOrder | None, type: ChannelType | None, dtype: np.dtype[Any], channels: int
+    order: ChannelOrder | None, type: ChannelType | None, dtype: np.dtype[Any] | None, channels: int
 ) -> ImageFormat:
     """Take what was not named from an array's dtype and number of channels."""
+    dtype = np.dtype(np.uint8) if dtype is None else dtype
     if (order := order or _ORDER_OF_CHANNELS.get(channels)) is None:
         cure = "add a fourth, as with np.pad(pixels, ((0, 0), (0, 0), (0, 1)))"
         cure = cure if channels == 3 else "if the last axis is the width, name the image's type"

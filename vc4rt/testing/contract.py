@@ -23,6 +23,7 @@ from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import BuildRequest, CodeLaunch, ProgramInput, Span
 from vc4rt.qpu.assembler import assemble
 from vc4rt.signature import AddressSpace, BinaryType
+from vc4rt.testing.contract_images import IMAGE_CHECKS
 from vc4rt.testing.contract_rig import (
     Rig,
     expect,
@@ -393,3 +394,7 @@ def the_runtime_drives_it(rig: Rig) -> None:
             expect_equal(result, np.arange(100) + compiles, "result through two queues")
 
     trio.run(main)
+
+
+for _body in IMAGE_CHECKS:
+    _check(_body)

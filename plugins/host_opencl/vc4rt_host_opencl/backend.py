@@ -8,10 +8,11 @@ from typing import Any
 
 from vc4rt import profiles
 from vc4rt.errors import Error, ErrorCode
+from vc4rt.images import ImageFormat, ImageType
 from vc4rt.plugins.contracts import BuildRequest, Finding, KernelLaunch, ProgramInput
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.signature import BinaryType
-from vc4rt_host_opencl import description, driver
+from vc4rt_host_opencl import description, driver, images
 from vc4rt_host_opencl.device import HostDevice
 from vc4rt_host_opencl.job import HostJob
 from vc4rt_host_opencl.memory import HostMemory
@@ -55,6 +56,10 @@ class HostOpenCL:
     @hookimpl
     def vc4rt_allocate(self, device: HostDevice, size: int) -> HostMemory:
         return HostMemory(device, size)
+
+    @hookimpl
+    def vc4rt_image_formats(self, device: HostDevice, type: ImageType) -> list[ImageFormat]:
+        return images.formats(device.context, type)
 
     @hookimpl
     def vc4rt_identify(self, device: HostDevice, program: ProgramInput) -> BinaryType:

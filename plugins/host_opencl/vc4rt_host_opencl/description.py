@@ -29,13 +29,11 @@ def describe(device: Any) -> dict[str, object]:
     extensions = [
         name
         for name in device.extensions.split()
-        if name in _VENDOR_EXTENSIONS
+        if name in (*_VENDOR_EXTENSIONS, "cl_khr_3d_image_writes")
         or (name in REGISTRY and not any(part in name for part in _NEEDING_HOST_CALLS))
     ]
     return {
         **answers,
-        **{name: 0 for name in names if "IMAGE" in name or "SAMPLER" in name},
-        "IMAGE_SUPPORT": False,
         "VERSION": f"OpenCL 1.2 vc4rt over {device.version}",
         "EXTENSIONS": " ".join(extensions),
         "SINGLE_FP_CONFIG": device.single_fp_config & ~_CORRECTLY_ROUNDED_DIVIDE_SQRT,

@@ -10,12 +10,13 @@ from __future__ import annotations
 import ctypes
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from vc4rt.errors import DeviceLostError, ErrorCode
 from vc4rt_host_opencl.driver import cl, translated
+from vc4rt_host_opencl.images import StagedImage
 
 T = TypeVar("T")
 
@@ -55,12 +56,19 @@ class HostDevice:
                 "out, and OpenCL cannot stop it",
             )
 
-    def launch(self, kernel: Any, *sizes: object) -> Any:
+    def launch(self, kernel: Any, images: Collection[StagedImage], *sizes: object) -> list[Any]:
+        """Return the event of the kernel, and those of the copies that follow it."""
         with self._launching:
+            for image in images:
+                image.copy_in(self.kernels)
             self._kernel = cl.enqueue_nd_range_kernel(self.kernels, kernel, *sizes)
             self._given_up_at = None
+            events = [self._kernel]
+            for image in images:
+                events += image.copy_out(self.kernels)
+            self._kernel = events[-1]
         self.kernels.flush()
-        return self._kernel
+        return events
 
     def give_up_kernel(self) -> None:
         self._given_up_at = time.monotonic()

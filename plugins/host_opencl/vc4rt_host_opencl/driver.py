@@ -34,6 +34,10 @@ def label(device: Any) -> str:
     return f"{device.platform.name}: {device.name.strip()}"
 
 
+def is_pocl(device: Any) -> bool:
+    return bool(device.platform.name == "Portable Computing Language")
+
+
 def all_devices() -> list[Any]:
     """List the devices, GPUs first. Our own ICD is left out, since it would call back into us."""
     devices = []

@@ -21,7 +21,7 @@ from vc4rt.signature import BinaryType
 from vc4rt_host_opencl import container
 from vc4rt_host_opencl.container import Container, TranslationUnit
 from vc4rt_host_opencl.device import HostDevice
-from vc4rt_host_opencl.driver import cl, label, translated
+from vc4rt_host_opencl.driver import cl, is_pocl, label, translated
 from vc4rt_host_opencl.signatures import read_signatures
 
 
@@ -133,7 +133,7 @@ def _compile(device: HostDevice, unit: TranslationUnit) -> Any:
 
 def _link(device: HostDevice, units: Sequence[TranslationUnit], options: str) -> Any:
     objects = [_compile(device, unit) for unit in units]
-    if device.device.platform.name == "Portable Computing Language":
+    if is_pocl(device.device):
         options += " -cl-kernel-arg-info"  # no link option, but PoCL looks for it here
     try:
         return cl._Program.link(device.context, objects, options.encode())

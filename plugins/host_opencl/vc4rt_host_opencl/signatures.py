@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vc4rt.errors import BuildError, ErrorCode
-from vc4rt.signature import AddressSpace, Parameter, Signature
+from vc4rt.images import ImageType
+from vc4rt.signature import AccessQualifier, AddressSpace, Parameter, Signature
 from vc4rt_host_opencl.device import HostDevice
-from vc4rt_host_opencl.driver import cl
+from vc4rt_host_opencl.driver import cl, is_pocl
 
 _SCALARS = {"char": 1, "short": 2, "int": 4, "long": 8}
 _SCALARS |= {f"u{name}": size for name, size in _SCALARS.items()} | {"float": 4, "double": 8}
@@ -26,6 +28,7 @@ _SIZES = {
 }
 _SPACES = {0x119B: AddressSpace.GLOBAL, 0x119C: AddressSpace.LOCAL, 0x119D: AddressSpace.CONSTANT}
 _QUALIFIERS = {1: "const", 2: "restrict", 4: "volatile"}
+_IMAGES = {type.type_name: type for type in ImageType}
 _INSPECTOR = "vc4rt_inspect_types"
 
 # Builds the source that defines a kernel, with some text appended.
@@ -44,13 +47,30 @@ def read_signatures(device: HostDevice, program: Any, rebuild: Rebuild) -> list[
         except BuildError:  # a pointer may lead to a type that nothing can be asked of
             known |= _inspect(device, values, [], signature.name, rebuild)
         parameters = tuple(_resolved(p, known.get(types.get(p, ""))) for p in signature.parameters)
+        for parameter in parameters:
+            _check_passable(device.device, signature.name, parameter)
         signatures[index] = replace(signature, parameters=parameters)
     return signatures
+
+
+def _check_passable(device: Any, kernel: str, parameter: Parameter) -> None:
+    if parameter.access is not AccessQualifier.NONE and not parameter.image:
+        problem = f"vc4rt has no {parameter.type_name}"
+    elif parameter.sampler and parameter.type_name != "sampler_t" and is_pocl(device):
+        problem = "PoCL crashes on a typedef of sampler_t, so write sampler_t itself"
+    else:
+        return
+    message = f"parameter {parameter.name} of kernel {kernel}: {problem}"
+    raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
 
 
 def _type_to_inspect(parameter: Parameter) -> str | None:
     """The type of a value, or the type that a pointer leads to, unless its name says enough."""
     name = parameter.type_name
+    if parameter.image or parameter.sampler:
+        return None
+    if parameter.access is not AccessQualifier.NONE:
+        return name
     if parameter.space is AddressSpace.PRIVATE:
         return None if parameter.size else name
     if not name.endswith("*"):  # the typedef is of the pointer itself
@@ -64,6 +84,10 @@ def _resolved(parameter: Parameter, found: tuple[str, int] | None) -> Parameter:
     if found is None:
         return parameter
     name, size = found
+    if parameter.access is not AccessQualifier.NONE:
+        return replace(parameter, base_type=name, image=_IMAGES.get(name))
+    if name == "sampler_t":
+        return replace(parameter, base_type=name, size=size, sampler=True)
     if parameter.space is AddressSpace.PRIVATE:
         return replace(parameter, base_type=name, size=size)
     return replace(parameter, base_type=f"{name}*") if name in _SIZES else parameter
@@ -93,14 +117,24 @@ def _parameter(device: Any, kernel: Any, index: int) -> Parameter:
         return kernel.get_arg_info(index, getattr(cl.kernel_arg_info, name))
 
     name, type_name = ask("NAME"), ask("TYPE_NAME")
-    if type_name == "sampler_t" or ask("ACCESS_QUALIFIER") != cl.kernel_arg_access_qualifier.NONE:
-        message = f"parameter {name} of kernel {kernel.function_name}: vc4rt has no {type_name}"
-        raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
+    pointer = device.address_bits // 8
+    declared = partial(Parameter, name, type_name, type_name)
+    if type_name == "sampler_t":
+        return declared(AddressSpace.PRIVATE, pointer, sampler=True)
+    if (access := AccessQualifier(ask("ACCESS_QUALIFIER"))) is not AccessQualifier.NONE:
+        return declared(
+            AddressSpace.GLOBAL,
+            pointer,
+            reads=access is not AccessQualifier.WRITE_ONLY,
+            writes=access is not AccessQualifier.READ_ONLY,
+            image=_IMAGES.get(type_name),
+            access=access,
+        )
     space = _SPACES.get(ask("ADDRESS_QUALIFIER"), AddressSpace.PRIVATE)
     qualifiers = tuple(word for bit, word in _QUALIFIERS.items() if ask("TYPE_QUALIFIER") & bit)
-    size = _SIZES.get(type_name, 0) if space is AddressSpace.PRIVATE else device.address_bits // 8
+    size = _SIZES.get(type_name, 0) if space is AddressSpace.PRIVATE else pointer
     writes = "const" not in qualifiers and space is not AddressSpace.CONSTANT
-    return Parameter(name, type_name, type_name, space, size, qualifiers, writes=writes)
+    return declared(space, size, qualifiers, writes=writes)
 
 
 def _inspect(
@@ -114,6 +148,8 @@ def _inspect(
     if not (types := [*values, *pointees]):
         return {}
     candidates = [n for n in _SIZES if "double" not in n or device.device.double_fp_config]
+    if device.device.image_support:
+        candidates += ["sampler_t", *_IMAGES, *(f"__write_only {name}" for name in _IMAGES)]
     lines = []
     for index, name in enumerate(types):
         tests = (
@@ -132,6 +168,6 @@ def _inspect(
     cl.enqueue_nd_range_kernel(device.transfers, inspector, (1,), (1,))
     cl.enqueue_copy(device.transfers, answers, buffer)
     return {
-        name: ([name, *candidates][number], size)
+        name: ([name, *candidates][number].removeprefix("__write_only "), size)
         for name, (size, number) in zip(types, answers.tolist(), strict=True)
     }
