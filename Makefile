@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYRIGHT := build/pyright-1.1.414
 LOWEST ?= build/lowest
 LOWEST_TESTS ?= tests/runtime tests/bridge tests/explorer tests/hardware tests/test_workloads.py
 
-.PHONY: demo test test-long test-lowest test-wheel lint bench asm-diff
+.PHONY: demo test test-long test-lowest test-wheel test-types lint bench asm-diff
 
 demo: $(VENV)/.installed
 	$(BIN)/vc4rt demo
@@ -26,6 +27,10 @@ test-lowest:
 test-wheel: $(VENV)/.installed-dev
 	WHEEL_PYTHON=$(PYTHON) $(BIN)/pytest -q -m long 'tests/test_wheel.py::test_a_fresh_install[wheel]'
 
+# The docs' samples, under mypy and Pyright.
+test-types: $(VENV)/.installed-dev $(PYRIGHT)
+	PATH="$(abspath $(PYRIGHT))/node_modules/.bin:$$PATH" $(BIN)/pytest -q -m long tests/test_types.py
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,6 +41,9 @@ bench: $(VENV)/.installed-bench
 
 asm-diff: $(VENV)/.installed
 	$(BIN)/python -m tools.asm_diff $(REV) $(ARGS)
+
+build/pyright-%:
+	npm install --silent --prefix $@ pyright@$*
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -183,7 +183,7 @@ def device_attributes():
 
 
 def tidied(text, path):
-    for step in (["check", "--select=I,F401", "--fix-only"], ["format"]):
+    for step in (["check", "--fix-only"], ["format"]):
         command = [sys.executable, "-m", "ruff", *step, "-q", f"--stdin-filename={path}"]
         text = subprocess.check_output(command, input=text, cwd=ROOT, text=True)
     return text
