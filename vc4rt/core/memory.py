@@ -63,7 +63,8 @@ class MemoryState(State):
 
     def access(self, box: Box | None, *, reads: bool, writes: bool) -> Access:
         """Describe a command's use of this box, or of the whole object, for plugins."""
-        return Access(self.id, self.allocation, box or Box(self.offset, self.size), reads, writes)
+        box = box or Box(self.offset, self.size)
+        return Access(self.id, self.allocation, box, reads, writes, self.noun)
 
     def plan_map(self, box: Box, flags: MapFlags) -> Map:
         """Check a map and make its array. It is not live until it is added to `maps`."""

@@ -98,6 +98,7 @@ class Access(NamedTuple):
     box: Box
     reads: bool
     writes: bool
+    noun: str = "buffer"  # or "image": what ``buffer`` is
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ _SIZES = {
 _SPACES = {0x119B: AddressSpace.GLOBAL, 0x119C: AddressSpace.LOCAL, 0x119D: AddressSpace.CONSTANT}
 _QUALIFIERS = {1: "const", 2: "restrict", 4: "volatile"}
 _IMAGES = {type.type_name: type for type in ImageType}
+_IMAGE_CANDIDATES = [*_IMAGES, *(f"__write_only {name}" for name in _IMAGES)]
 _INSPECTOR = "vc4rt_inspect_types"
 
 # Builds the source that defines a kernel, with some text appended.
@@ -37,15 +38,20 @@ Rebuild = Callable[[str, str], Any]
 
 def read_signatures(device: HostDevice, program: Any, rebuild: Rebuild) -> list[Signature]:
     signatures = [_signature(device.device, kernel) for kernel in program.all_kernels()]
+    plain = [n for n in _SIZES if "double" not in n or device.device.double_fp_config]
+    plain += ["sampler_t"] if device.device.image_support else []
     known: dict[str, tuple[str, int]] = {}
     for index, signature in enumerate(signatures):
         types = {p: name for p in signature.parameters if (name := _type_to_inspect(p))}
         values = sorted({name for p, name in types.items() if not p.size} - known.keys())
         pointees = sorted({name for p, name in types.items() if p.size} - known.keys())
+        images = sorted({n for p, n in types.items() if p.access is not AccessQualifier.NONE})
+        pointees = [name for name in pointees if name not in images]
+        known |= _inspect(device, [], images, _IMAGE_CANDIDATES, signature.name, rebuild)
         try:
-            known |= _inspect(device, values, pointees, signature.name, rebuild)
+            known |= _inspect(device, values, pointees, plain, signature.name, rebuild)
         except BuildError:  # a pointer may lead to a type that nothing can be asked of
-            known |= _inspect(device, values, [], signature.name, rebuild)
+            known |= _inspect(device, values, [], plain, signature.name, rebuild)
         parameters = tuple(_resolved(p, known.get(types.get(p, ""))) for p in signature.parameters)
         for parameter in parameters:
             _check_passable(device.device, signature.name, parameter)
@@ -141,15 +147,13 @@ def _inspect(
     device: HostDevice,
     values: Sequence[str],
     pointees: Sequence[str],
+    candidates: Sequence[str],
     kernel: str,
     rebuild: Rebuild,
 ) -> dict[str, tuple[str, int]]:
-    """Return each type's underlying name, and the size of each type of a value."""
+    """Return each type's name among the candidates, and the size of each type of a value."""
     if not (types := [*values, *pointees]):
         return {}
-    candidates = [n for n in _SIZES if "double" not in n or device.device.double_fp_config]
-    if device.device.image_support:
-        candidates += ["sampler_t", *_IMAGES, *(f"__write_only {name}" for name in _IMAGES)]
     lines = []
     for index, name in enumerate(types):
         tests = (
