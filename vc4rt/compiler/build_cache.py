@@ -34,15 +34,15 @@ def version_key(job: Specialisation) -> str:
     return digest(_compiler_version(), job.text, repr((job.kernel, job.shape, job.profile)))
 
 
-def load(key: str) -> tuple[bytes, str] | None:
-    """Return the binary and the log."""
+def load(key: str) -> tuple[bytes, str, tuple[str, ...]] | None:
+    """Return the binary, the log and the included files."""
     entry = _CACHE.get(key)
     if entry is None:
         return None
     description, _, binary = entry.partition(b"\n")
-    log, files = json.loads(description)
+    log, files, included = json.loads(description)
     unchanged = all(_fingerprint(_contents(path)) == known for path, known in files.items())
-    return (binary, log) if unchanged else None
+    return (binary, log, tuple(included)) if unchanged else None
 
 
 def save(key: str, job: Job, result: Result, binary: bytes, started: float) -> None:
@@ -56,7 +56,8 @@ def save(key: str, job: Job, result: Result, binary: bytes, started: float) -> N
     if any(map(_UNREPEATABLE.search, texts)) or _touched(result.included, started):
         return
     fingerprints = {path: _fingerprint(contents) for path, contents in files.items()}
-    _CACHE.put(key, json.dumps([result.log, fingerprints]).encode() + b"\n" + binary)
+    description = json.dumps([result.log, fingerprints, result.included])
+    _CACHE.put(key, description.encode() + b"\n" + binary)
 
 
 def _candidates(job: Job, included: tuple[str, ...]) -> set[str]:

@@ -9,14 +9,14 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from vc4rt.compiler import build_cache
+from vc4rt.compiler import build_cache, recording
 from vc4rt.compiler.frontend.options import parse_options
 from vc4rt.compiler.job import Input, Job, Language, Specialisation, language_of
 from vc4rt.compiler.process import CrashError, run_in_child
 from vc4rt.errors import BuildError, Error, ErrorCode
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary
-from vc4rt.qpu.executable import Executable, Kernel
+from vc4rt.qpu.executable import Executable, Kernel, Version
 from vc4rt.qpu.shape import LaunchShape
 from vc4rt.signature import BinaryType
 
@@ -36,6 +36,7 @@ _FAILURE = {
 class Output:
     binary: bytes
     log: str
+    included: tuple[str, ...] = ()
 
 
 @functools.cache
@@ -43,17 +44,20 @@ def available() -> bool:
     return all(importlib.util.find_spec(name) for name in build_cache.TOOLS)
 
 
+def can_build() -> bool:
+    """Whether a build of source may succeed, by the compiler or from recorded builds."""
+    return available() or recording.is_replaying()
+
+
 def build(request: BuildRequest, profile: Profile) -> Output:
     """Build, compile or link. Blocks until it is done or ``request.cancelled`` is set."""
     options = parse_options(request.options, request.step)
-    if not available():
-        code = (
-            ErrorCode.LINKER_NOT_AVAILABLE
-            if request.step == "link"
-            else ErrorCode.COMPILER_NOT_AVAILABLE
+    if not can_build():
+        raise _no_compiler(
+            request,
+            "the compiler needs llvmlite and ziglang; on a 64-bit machine, run `vc4rt compile` "
+            f"or record the program's builds with {recording.RECORD}, and load the result here",
         )
-        advice = "run `vc4rt compile` on a 64-bit machine and load the binary here"
-        raise BuildError(code, f"the compiler needs llvmlite and ziglang; {advice}")
     _check_size(
         _FAILURE[request.step], *(each.data for each in request.inputs), *request.headers.values()
     )
@@ -62,8 +66,12 @@ def build(request: BuildRequest, profile: Profile) -> Output:
     job = Job(
         "bitcode" if linkable else "executable", inputs, options, dict(request.headers), profile
     )
+    if recording.is_replaying() and (recorded := recording.find_build(job)):
+        return Output(*recorded)
+    if not available():
+        raise _no_compiler(request, f"there is no compiler, and {recording.how_to_add(job)}")
     try:
-        return _output(job, request.cancelled)
+        output = _output(job, request.cancelled)
     except BuildError as error:
         malformed = error.code == ErrorCode.INVALID_BINARY
         code = _invalid(request.inputs[0]) if malformed else _FAILURE[request.step]
@@ -71,6 +79,9 @@ def build(request: BuildRequest, profile: Profile) -> Output:
             for program in request.inputs:
                 _read(program)
         raise BuildError(code, error.message, error.log) from None
+    if recording.is_recording():
+        recording.add_build(job, output.binary, output.log, output.included)
+    return output
 
 
 def specialise(
@@ -85,7 +96,10 @@ def specialise(
         build_cache.VERSIONS.put(key, data := binary.dump(product))
     loaded = binary.load(data)
     assert isinstance(loaded, Executable)
-    return next(iter(loaded.kernels), None)
+    made = next(iter(loaded.kernels), None)
+    if made and recording.is_recording():
+        recording.add_version(text, profile, Version(shape, made))
+    return made
 
 
 def identify(program: ProgramInput) -> BinaryType:
@@ -96,6 +110,12 @@ def identify(program: ProgramInput) -> BinaryType:
     _check_size(_invalid(program), program.data)
     _read(program)
     return BinaryType.INTERMEDIATE if program.form == "binary" else BinaryType.NONE
+
+
+def _no_compiler(request: BuildRequest, message: str) -> BuildError:
+    links = request.step == "link"
+    code = ErrorCode.LINKER_NOT_AVAILABLE if links else ErrorCode.COMPILER_NOT_AVAILABLE
+    return BuildError(code, message)
 
 
 def _invalid(program: ProgramInput) -> ErrorCode:
@@ -148,4 +168,4 @@ def _output(job: Job, cancelled: threading.Event) -> Output:
         kind = BinaryType.LIBRARY if job.options.create_library else BinaryType.COMPILED_OBJECT
         data = binary.dump(binary.Bitcode(kind, result.product))
     build_cache.save(key, job, result, data, started)
-    return Output(data, result.log)
+    return Output(data, result.log, result.included)

@@ -92,6 +92,18 @@ def load(data: bytes) -> Executable | Bitcode:
     return program
 
 
+def dump_version(version: Version) -> bytes:
+    """Return a binary that holds one version, which also stands in for its general kernel."""
+    return dump(Executable((version.kernel,), versions=(version,)))
+
+
+def load_version(data: bytes) -> Version:
+    program = load(data)
+    if not (isinstance(program, Executable) and program.versions):
+        raise Error(ErrorCode.INVALID_BINARY, "the binary holds no specialised version")
+    return program.versions[0]
+
+
 def _require(condition: object, problem: str) -> None:
     if not condition:
         raise ValueError(problem)

@@ -49,7 +49,7 @@ class Specialiser:
     """Any thread may call it. Launches that want the same code share one compilation."""
 
     def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+        self.profile = profile
         self._lock = threading.Lock()
         self._finished: OrderedDict[Hashable, Compilation] = OrderedDict()  # oldest use first
         self._finished_bytes = 0
@@ -91,7 +91,7 @@ class Specialiser:
     def _run(self, compilation: Compilation, text: bytes, kernel: str, shape: LaunchShape) -> None:
         made, failure = None, None
         try:
-            made = compiler.specialise(text, kernel, shape, self._profile, compilation.cancelled)
+            made = compiler.specialise(text, kernel, shape, self.profile, compilation.cancelled)
         except Exception as error:
             if not compilation.cancelled.is_set():
                 failure = error

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from vc4rt import compiler, log
 from vc4rt.cache import digest
+from vc4rt.compiler.recording import recorded_versions
 from vc4rt.plugins.contracts import Counters, Job, KernelLaunch
 from vc4rt.qpu.executable import Executable, Kernel, Version
 from vc4rt.videocore import policy
@@ -24,7 +25,8 @@ class Versions:
         self._mode, self._specialiser = mode, specialiser
         self._kernels = {kernel.signature.name: kernel for kernel in executable.kernels}
         self._text = executable.text
-        self._stored = executable.versions if mode is not Mode.NEVER else ()
+        stored = executable.versions + recorded_versions(self._text, specialiser.profile)
+        self._stored = stored if mode is not Mode.NEVER else ()
         self._compiles = bool(self._text) and mode is not Mode.NEVER and compiler.available()
         looks_at_all = self._stored or mode is Mode.ALWAYS
         self._fewest_items = 0 if looks_at_all else policy.FEWEST_ITEMS
