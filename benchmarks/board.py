@@ -45,7 +45,7 @@ def measure(options: Options) -> Iterator[Figure]:
     step("compiling")
     binaries = pickle.dumps(trio.run(_compile))
     step("running the binaries")
-    bare, peak = _peak_mib(""), _peak_mib(_RUN_BINARIES, binaries)
+    bare, peak = peak_mib(""), peak_mib(_RUN_BINARIES, binaries)
     name = "Memory that running a ready binary through mailbox_hw adds"
     yield Figure(name, peak - bare, "MiB", at_most=60, note=f"{peak:.0f} MiB against {bare:.0f}")
 
@@ -58,7 +58,7 @@ async def _compile() -> dict[str, bytes]:
         }
 
 
-def _peak_mib(script: str, given: bytes = b"") -> float:
+def peak_mib(script: str, given: bytes = b"") -> float:
     command = [sys.executable, "-c", script + _PRINT_PEAK]
     done = subprocess.run(command, input=given, capture_output=True, cwd=Path(__file__).parents[1])
     check(done.returncode == 0, done.stderr.decode())

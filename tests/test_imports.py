@@ -24,7 +24,8 @@ ALLOWED = {
     "plugins": {"basic", "qpu"},
     "compiler": {"basic", "qpu", "plugins"},
     "videocore": {"basic", "qpu", "plugins", "compiler"},
-    "backend": {"basic", "qpu", "plugins", "compiler", "videocore"},
+    "remote": {"basic", "qpu", "plugins", "videocore"},
+    "backend": {"basic", "qpu", "plugins", "compiler", "videocore", "remote"},
     "actors": {"basic", "plugins"},
     "core": {"basic", "plugins", "actors"},
     "api": {"basic", "plugins", "actors", "core"},
@@ -34,6 +35,7 @@ ALLOWED = {
         "plugins",
         "compiler",
         "videocore",
+        "remote",
         "actors",
         "core",
         "api",
@@ -86,9 +88,8 @@ def test_nothing_imports_a_backend_but_itself(edges):
 
 
 def test_only_the_actors_and_what_lies_above_them_know_trio(edges):
-    users = {
-        part_of(m) for m, imported in edges if imported == "trio" and m != "vc4rt_fake_thermal"
-    }
+    spared = ("vc4rt_fake_thermal", "vc4rt_remote.transport")  # for its clock, and to be cancelled
+    users = {part_of(m) for m, imported in edges if imported == "trio" and m not in spared}
     assert users == {"actors", "core", "api", "interface"}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,16 @@ _STEP_BYTES = 32 << 20  # large enough for memcpy to bypass the cache
 _FILL_BYTES = 256 << 10  # small enough to stay in it
 
 Steps = Iterator[None]  # does a part of the work for each item
+
+
+class DistantMemory(SteppedMemory, Protocol):
+    """Memory behind a link, where moving a row at a time through the host would be slow."""
+
+    def copy_steps(
+        self, source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target_box: Box
+    ) -> Steps: ...
+
+    def fill_steps(self, offset: int, size: int, pattern: bytes) -> Steps: ...
 
 
 class Transfer:
@@ -63,6 +73,9 @@ def write(memory: Memory, offset: int, data: NDArray[Any]) -> Steps:
 
 
 def fill(memory: Memory, offset: int, size: int, pattern: bytes) -> Steps:
+    if hasattr(memory, "fill_steps"):
+        yield from cast(DistantMemory, memory).fill_steps(offset, size, pattern)
+        return
     block = np.frombuffer(pattern * (min(size, _FILL_BYTES) // len(pattern)), np.uint8)
     for start in range(0, size, _FILL_BYTES):
         if start:
@@ -110,6 +123,10 @@ def copy(source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target
     """Copy between boxes of one shape, in device or host memory."""
     if _is_dense(source_box) and _is_dense(target_box):
         source_box, target_box = (Box(box.start, box.size) for box in (source_box, target_box))
+    for store in (source, target):
+        if hasattr(store, "copy_steps"):
+            yield from cast(DistantMemory, store).copy_steps(source, source_box, target, target_box)
+            return
     source_view, target_view = _view(source), _view(target)
     if source_view is None or target_view is None or source_box.size == source_box.width:
         for here, there in zip(source_box.row_starts(), target_box.row_starts(), strict=True):

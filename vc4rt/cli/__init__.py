@@ -28,6 +28,7 @@ COMMANDS = {
     "disasm": "print a program's QPU code",
     "info": "print the platform's and the device's properties",
     "icd": "install or remove the driver that lets OpenCL programs use vc4rt",
+    "serve": "share this machine's device with other processes and computers",
     "backends": "list the installed plugins, and why one is unavailable",
     "doctor": "check this machine, and name the cure for what is wrong",
     "selftest": "test a backend, probe the hardware and write a report",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pluggy
 import trio
@@ -54,6 +54,23 @@ class ContextState(State):
     def build_ended(self, request: contracts.BuildRequest) -> None:
         self._builds.discard(request.cancelled)
 
+    def watch_device(self) -> None:
+        """Have a device that is shared, or behind a link, tell us when to look at it again."""
+        if not (watch := getattr(self.session.opened, "watch_changes", None)):
+            return
+        token = trio.lowlevel.current_trio_token()
+
+        def look() -> None:
+            if self.session.thread is not None:
+                self.session.system.notify(self.session.poll_device)
+                self.allocator.wake_waiters()
+
+        def changed() -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(look)
+
+        watch(changed)
+
     async def wait_deleted(self) -> None:
         await trio.lowlevel.checkpoint()
         if not self.deleted:
@@ -65,6 +82,8 @@ class ContextState(State):
         session.refuse_use()
         for cancelled in self._builds:
             cancelled.set()
+        if interrupt := getattr(session.opened, "interrupt_calls", None):
+            session.system.notify(interrupt)
         session.callbacks.cancel_at(trio.current_time() + _CALLBACK_GRACE_SECONDS)
         message = "the context was closed before the event ended"
         await session.system.halt(CommandCancelledError(ErrorCode.INVALID_CONTEXT, message))
@@ -98,6 +117,7 @@ async def open_state(
         system = System(nursery, scheduler, hook)
         context = ContextState(Session(system, description, opened, governor, on_error))
         try:
+            context.watch_device()
             yield context
         finally:
             with trio.CancelScope(shield=True):
