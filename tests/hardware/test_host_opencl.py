@@ -66,8 +66,9 @@ async def test_what_it_cannot_take_is_a_clear_error(pocl):
     async with vc4rt.open_context(pocl) as context:
         with pytest.raises(vc4rt.BuildError, match=r"my file\.cl:2:.*oops"):
             await context.build("\nkernel void k() { oops; }", name="my file.cl")
-        with pytest.raises(vc4rt.BuildError, match=r"parameter s .* typedef of sampler_t"):
-            await context.build("typedef sampler_t how; kernel void k(how s) {}")
+        for type in ("sampler_t", "image2d_t"):
+            with pytest.raises(vc4rt.BuildError, match=r"parameter s .* is a mine.* no typedef"):
+                await context.build(f"typedef {type} mine; kernel void k(mine s) {{}}")
         with pytest.raises(vc4rt.Error, match="another backend") as caught:
             await context.load(b"\x89VC4RT\r\n and so on")
         assert caught.value.code == ErrorCode.INVALID_BINARY
@@ -96,11 +97,10 @@ async def test_float64_is_refused_behind_any_typedef(pocl, typedefs, declaration
             kernel.set_arg(index, doubles)
 
 
-async def test_images_behind_typedefs_and_in_a_binary(pocl):
-    source = """typedef image2d_t picture; typedef write_only image1d_t row;
-        kernel void k(picture in, sampler_t s, row out) {
-            write_imagef(out, 1, read_imagef(in, s, (float2)(1.0f, 0.5f)));
-        }"""
+async def test_images_and_samplers_in_a_binary(pocl):
+    source = """kernel void k(image2d_t in, sampler_t s, write_only image1d_t out) {
+        write_imagef(out, 1, read_imagef(in, s, (float2)(1.0f, 0.5f)));
+    }"""
     async with vc4rt.open_context(pocl) as context:
         kernel = (await context.load((await context.build(source)).binary)).kernel("k")
         picture = await context.create_image(np.float32([[[1] * 4, [2] * 4]]))

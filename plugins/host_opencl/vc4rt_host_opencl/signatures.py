@@ -17,7 +17,7 @@ from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.images import ImageType
 from vc4rt.signature import AccessQualifier, AddressSpace, Parameter, Signature
 from vc4rt_host_opencl.device import HostDevice
-from vc4rt_host_opencl.driver import cl, is_pocl
+from vc4rt_host_opencl.driver import cl
 
 _SCALARS = {"char": 1, "short": 2, "int": 4, "long": 8}
 _SCALARS |= {f"u{name}": size for name, size in _SCALARS.items()} | {"float": 4, "double": 8}
@@ -29,7 +29,6 @@ _SIZES = {
 _SPACES = {0x119B: AddressSpace.GLOBAL, 0x119C: AddressSpace.LOCAL, 0x119D: AddressSpace.CONSTANT}
 _QUALIFIERS = {1: "const", 2: "restrict", 4: "volatile"}
 _IMAGES = {type.type_name: type for type in ImageType}
-_IMAGE_CANDIDATES = [*_IMAGES, *(f"__write_only {name}" for name in _IMAGES)]
 _INSPECTOR = "vc4rt_inspect_types"
 
 # Builds the source that defines a kernel, with some text appended.
@@ -38,45 +37,37 @@ Rebuild = Callable[[str, str], Any]
 
 def read_signatures(device: HostDevice, program: Any, rebuild: Rebuild) -> list[Signature]:
     signatures = [_signature(device.device, kernel) for kernel in program.all_kernels()]
-    plain = [n for n in _SIZES if "double" not in n or device.device.double_fp_config]
-    plain += ["sampler_t"] if device.device.image_support else []
     known: dict[str, tuple[str, int]] = {}
     for index, signature in enumerate(signatures):
         types = {p: name for p in signature.parameters if (name := _type_to_inspect(p))}
         values = sorted({name for p, name in types.items() if not p.size} - known.keys())
         pointees = sorted({name for p, name in types.items() if p.size} - known.keys())
-        images = sorted({n for p, n in types.items() if p.access is not AccessQualifier.NONE})
-        pointees = [name for name in pointees if name not in images]
-        known |= _inspect(device, [], images, _IMAGE_CANDIDATES, signature.name, rebuild)
         try:
-            known |= _inspect(device, values, pointees, plain, signature.name, rebuild)
+            known |= _inspect(device, values, pointees, signature.name, rebuild)
         except BuildError:  # a pointer may lead to a type that nothing can be asked of
-            known |= _inspect(device, values, [], plain, signature.name, rebuild)
+            known |= _inspect(device, values, [], signature.name, rebuild)
         parameters = tuple(_resolved(p, known.get(types.get(p, ""))) for p in signature.parameters)
         for parameter in parameters:
-            _check_passable(device.device, signature.name, parameter)
+            if parameter.base_type == "sampler_t" and not parameter.sampler:
+                raise _unknown_type(signature.name, parameter.name, parameter.type_name)
         signatures[index] = replace(signature, parameters=parameters)
     return signatures
 
 
-def _check_passable(device: Any, kernel: str, parameter: Parameter) -> None:
-    if parameter.access is not AccessQualifier.NONE and not parameter.image:
-        problem = f"vc4rt has no {parameter.type_name}"
-    elif parameter.sampler and parameter.type_name != "sampler_t" and is_pocl(device):
-        problem = "PoCL crashes on a typedef of sampler_t, so write sampler_t itself"
-    else:
-        return
-    message = f"parameter {parameter.name} of kernel {kernel}: {problem}"
-    raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message)
+def _unknown_type(kernel: str, name: str, type_name: str) -> BuildError:
+    """PoCL takes a typedef of an image or a sampler for a buffer, and then misreads or crashes."""
+    return BuildError(
+        ErrorCode.BUILD_PROGRAM_FAILURE,
+        f"parameter {name} of kernel {kernel} is a {type_name}, and host_opencl takes only the "
+        "images and samplers of OpenCL 1.2, with no typedef",
+    )
 
 
 def _type_to_inspect(parameter: Parameter) -> str | None:
     """The type of a value, or the type that a pointer leads to, unless its name says enough."""
     name = parameter.type_name
-    if parameter.image or parameter.sampler:
+    if parameter.image:
         return None
-    if parameter.access is not AccessQualifier.NONE:
-        return name
     if parameter.space is AddressSpace.PRIVATE:
         return None if parameter.size else name
     if not name.endswith("*"):  # the typedef is of the pointer itself
@@ -90,10 +81,6 @@ def _resolved(parameter: Parameter, found: tuple[str, int] | None) -> Parameter:
     if found is None:
         return parameter
     name, size = found
-    if parameter.access is not AccessQualifier.NONE:
-        return replace(parameter, base_type=name, image=_IMAGES.get(name))
-    if name == "sampler_t":
-        return replace(parameter, base_type=name, size=size, sampler=True)
     if parameter.space is AddressSpace.PRIVATE:
         return replace(parameter, base_type=name, size=size)
     return replace(parameter, base_type=f"{name}*") if name in _SIZES else parameter
@@ -128,12 +115,14 @@ def _parameter(device: Any, kernel: Any, index: int) -> Parameter:
     if type_name == "sampler_t":
         return declared(AddressSpace.PRIVATE, pointer, sampler=True)
     if (access := AccessQualifier(ask("ACCESS_QUALIFIER"))) is not AccessQualifier.NONE:
+        if type_name not in _IMAGES:
+            raise _unknown_type(kernel.function_name, name, type_name)
         return declared(
             AddressSpace.GLOBAL,
             pointer,
             reads=access is not AccessQualifier.WRITE_ONLY,
             writes=access is not AccessQualifier.READ_ONLY,
-            image=_IMAGES.get(type_name),
+            image=_IMAGES[type_name],
             access=access,
         )
     space = _SPACES.get(ask("ADDRESS_QUALIFIER"), AddressSpace.PRIVATE)
@@ -147,13 +136,14 @@ def _inspect(
     device: HostDevice,
     values: Sequence[str],
     pointees: Sequence[str],
-    candidates: Sequence[str],
     kernel: str,
     rebuild: Rebuild,
 ) -> dict[str, tuple[str, int]]:
-    """Return each type's name among the candidates, and the size of each type of a value."""
+    """Return each type's underlying name, and the size of each type of a value."""
     if not (types := [*values, *pointees]):
         return {}
+    candidates = [n for n in _SIZES if "double" not in n or device.device.double_fp_config]
+    candidates += ["sampler_t"] if device.device.image_support else []
     lines = []
     for index, name in enumerate(types):
         tests = (
@@ -172,6 +162,6 @@ def _inspect(
     cl.enqueue_nd_range_kernel(device.transfers, inspector, (1,), (1,))
     cl.enqueue_copy(device.transfers, answers, buffer)
     return {
-        name: ([name, *candidates][number].removeprefix("__write_only "), size)
+        name: ([name, *candidates][number], size)
         for name, (size, number) in zip(types, answers.tolist(), strict=True)
     }
