@@ -11,6 +11,7 @@ import os
 import struct
 import threading
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 from vc4rt_qpu_sim.checked import CheckedEngine
@@ -52,7 +53,7 @@ class Mapping:
     """Device memory: any access but a single byte or aligned lines is a bus error."""
 
     def __init__(self, pi, allocation):
-        self.allocation, self.closed = allocation, False
+        self.pi, self.allocation, self.closed = pi, allocation, False
         self.bytes = pi.ram.data[allocation.physical - PHYSICAL_BASE :][: allocation.size]
         self.needs_sync = allocation.pool is pi.cma
         self.syncing = 0
@@ -68,6 +69,7 @@ class Mapping:
 
     def __getitem__(self, index):
         self.check(index)
+        self.pi.let_time_pass()
         return self.bytes[index].tobytes() if isinstance(index, slice) else int(self.bytes[index])
 
     def __setitem__(self, index, value):
@@ -99,6 +101,9 @@ class StandIn:
         }
         # Why each node cannot be opened, or 0.
         self.nodes = {"/dev/vcio": 0, "/dev/vcsm-cma": 0, "/dev/mem": 0 if root else errno.EACCES}
+        self.owners = dict.fromkeys(self.nodes, (0o660, "root", "video", 44))
+        self.user = SimpleNamespace(active={"pi"}, granted={"pi"})  # its groups
+        self.ram_kib = 948_280
         self.descriptors, self.handles, self.mappings = {}, {}, {}
         self.numbers = itertools.count(3)
         self.locked_by = None
@@ -116,6 +121,8 @@ class StandIn:
         self.reset_cures = True
         self.most_instructions = 50_000_000  # in a dispatch; more count as a time-out
         self.throttled = 0
+        self.early = 0  # the firmware answers at once, and the QPUs end after so many reads
+        self.unfinished, self.reads_to_go = [], 0
 
     def disable_l2_cache(self):
         self.alias, self.flags = 0xC000_0000, 0x04
@@ -134,9 +141,15 @@ class StandIn:
 
     def read(self, path):
         if path == "/proc/meminfo":
-            sizes = (self.cma.size >> 10, self.cma.free_bytes >> 10)
-            return b"MemTotal:  948280 kB\nCmaTotal:  %d kB\nCmaFree:   %d kB\n" % sizes
+            sizes = (self.ram_kib, self.cma.size >> 10, self.cma.free_bytes >> 10)
+            return b"MemTotal:  %d kB\nCmaTotal:  %d kB\nCmaFree:   %d kB\n" % sizes
         return self.files.get(path)
+
+    def permissions(self, path):
+        return self.owners[path]
+
+    def groups(self):
+        return self.user
 
     def open(self, path, flags):
         if number := self.nodes.get(path, errno.ENOENT):
@@ -204,6 +217,7 @@ class StandIn:
 
     def release(self, allocation):
         assert not allocation.mappings, "freed while mapped"
+        assert not self.unfinished, "freed while the QPUs run"
         allocation.pool.free(allocation.physical)
 
     def allocate_cma(self, argument, address):
@@ -274,6 +288,7 @@ class StandIn:
                 if self.refuses or (on and self.enabled):
                     return (FAILED,)
                 self.enabled = bool(on)
+                self.unfinished.clear()
                 self.hung &= bool(on) or not self.reset_cures
                 return (0,)
             case 0x30011, (count, control, 0, milliseconds):
@@ -300,6 +315,18 @@ class StandIn:
         dispatch = Dispatch(code, start, tuple(pairs[:, 0].tolist()), regions)
         self.dispatches.append(count)
         execution = CheckedEngine(self.ram, seed=len(self.dispatches)).start(dispatch)
+        if self.early:
+            self.unfinished.append(execution)
+            self.reads_to_go = self.early
+            return True
+        return self.finish(execution)
+
+    def let_time_pass(self):
+        self.reads_to_go -= 1
+        while self.unfinished and self.reads_to_go <= 0:
+            self.finish(self.unfinished.pop(0))
+
+    def finish(self, execution):
         try:
             while not execution.advance(0.02):
                 if execution.counters.instructions > self.most_instructions:

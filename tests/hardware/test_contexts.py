@@ -57,7 +57,7 @@ async def test_more_programs_than_qpus_never_reach_the_firmware():
         with pytest.raises(vc4rt.Error, match="13 lists of uniforms, but only 12 QPUs"):
             await context.create_queue().enqueue_qpu_code(code, [[]] * 13).wait()
         await context.create_queue().enqueue_qpu_code(code, [[]] * 12).wait()
-    assert pi.dispatches == [12, 12]
+    assert pi.dispatches == [12, 12, 12]  # between two roll calls
 
 
 async def test_a_pc_gives_one_clear_error():

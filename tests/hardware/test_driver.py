@@ -74,7 +74,7 @@ def test_runs_code_and_leaves_nothing_behind(name):
     pi = StandIn(**standin.VARIANTS[name])
     context = Context(pi)
     assert context.store(7) == 7
-    assert pi.dispatches == [12, 1]
+    assert pi.dispatches == [12, 1, 12]  # a roll call before and after
     context.close()
     assert pi.leftovers() == NOTHING
 

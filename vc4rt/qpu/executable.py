@@ -31,14 +31,18 @@ class Uniform(StrEnum):
     UNIT_FIRST = "unit_first"  # (d) position of this QPU's first unit
     UNIT_STEP = "unit_step"  # (d) digit of n, in the mixed radix of the extents
     UNIT_EXTENT = "unit_extent"  # (d) units along the dimension
-    QPU_INDEX = "qpu_index"  # 0 to n - 1
-    QPU_COUNT = "qpu_count"  # n
+    QPU_INDEX = "qpu_index"  # from 0
+    QPU_COUNT = "qpu_count"  # in this dispatch: n, or fewer if the others have finished their share
     DATA = "data"  # address of the program's constant data
     LOCAL = "local"  # address of this QPU's __local variables; index 1 for the second segment
     FRAMES = "frames"  # address of this QPU's frames
     PRINTF = "printf"  # address of the printf buffer
     TABLES = "tables"  # address of the code's tables
     STREAM = "stream"  # address of this stream's first word
+    TOKEN = "token"  # QPU 0 stores it once all have finished
+    TOKEN_AT = "token_at"  # at this address
+    BUDGET = "budget"  # milliseconds, as a float: a QPU that has spent them starts no further unit
+    UNITS_LEFT_AT = "units_left_at"  # address at which it then stores how many it has left
 
 
 UniformKey = tuple[Uniform, int]  # with a dimension or an index, or else 0
@@ -55,6 +59,7 @@ class Code:
     tables: bytes = b""  # constants of its own, which a launch puts in its workspace
     source_map: bytes = b""  # packed: see `vc4rt.qpu.source_map`
     claims: bytes = b""  # packed: see `vc4rt.qpu.claims`
+    unit_microseconds: int = 0  # the most that a unit can take, or 0 if no limit is known
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,10 +26,21 @@ _VPM_LOCAL_BYTES = (VPM_ROWS - STAGING_ROWS) * ROW_BYTES
 MOST_VPM_LOCAL_BYTES = _VPM_LOCAL_BYTES // 2
 # If some local memory is in RAM all the same, so few QPUs would lose more than they gain.
 MOST_MIXED_VPM_BYTES = _VPM_LOCAL_BYTES // 4
+REPORT_BYTES = 128  # the token, and then a word for each QPU: the units that it left undone
 _MOST_UNITS = (1 << 31) - 1
 _FRESH_LOCAL_BYTES = 2 << 20  # a dispatch that fills them takes far longer than its start
 
 Sizes = tuple[int, int, int]
+
+
+class Assignment(NamedTuple):
+    """What one dispatch is told, besides the kernel's arguments and its token."""
+
+    shares: tuple[range, ...]  # each QPU's units: fewer than 2**31, and all with the same step
+    workspace: int  # this and the next two are addresses
+    data: int
+    printf: int
+    budget_ms: float
 
 
 class _Segment(NamedTuple):
@@ -39,7 +51,7 @@ class _Segment(NamedTuple):
 
 
 class Layout:
-    """One launch's units and workspace: uniform streams, tables, local memory, then frames.
+    """One launch's units and workspace: uniform streams, report, tables, local memory, frames.
 
     ``local_arguments`` maps the index of each ``__local`` pointer's word, among the arguments'
     words, to the bytes it asks for. A value takes whole little-endian words, padded with zeros.
@@ -85,7 +97,10 @@ class Layout:
         frames = 1 + -(-math.prod(group) // LANES) if kernel.cooperative and not kernel.tile else 1
         self._frame_bytes = frames * code.frame_bytes
         self.stream_bytes = align_up(max(4 * len(code.uniforms) + 8, IDLE_LOAD_BYTES), 128)
-        self.tables_at = self.qpus * self.stream_bytes
+        self.report_at = self.qpus * self.stream_bytes
+        self.report_bytes = REPORT_BYTES if (Uniform.TOKEN, 0) in code.uniforms else 0
+        self.metered = bool(self.report_bytes) and (Uniform.BUDGET, 0) in code.uniforms
+        self.tables_at = self.report_at + self.report_bytes
         self._locals_at = self.tables_at + align_up(len(code.tables), _LONG16_BYTES)
         ram_bytes = self.qpus * second.size
         if not self._in_vpm:
@@ -106,24 +121,18 @@ class Layout:
         }
 
     def streams(
-        self,
-        units: range,
-        arguments: Sequence[int],
-        workspace: int,
-        data: int,
-        printf: int,
+        self, assignment: Assignment, arguments: Sequence[int], token: int
     ) -> list[list[int]]:
-        """Return the uniforms of each QPU that runs ``units``, fewer than 2**31 of them.
-
-        Stream ``i`` belongs at ``workspace + i * stream_bytes``. The last three parameters are
-        addresses.
-        """
-        qpus = min(self.qpus, len(units))
+        """Return each QPU's uniforms. Stream ``i`` belongs at ``workspace + i * stream_bytes``."""
+        shares, workspace, data, printf, budget_ms = assignment
         words = list(arguments)
         values = self._fixed | {
             Uniform.ARGUMENT: words,
-            Uniform.UNIT_STEP: self._position(qpus),
-            Uniform.QPU_COUNT: (qpus,),
+            Uniform.UNIT_STEP: self._position(shares[0].step),
+            Uniform.QPU_COUNT: (len(shares),),
+            Uniform.TOKEN: (token,),
+            Uniform.TOKEN_AT: (workspace + self.report_at,),
+            Uniform.BUDGET: struct.unpack("<I", struct.pack("<f", budget_ms)),
             Uniform.DATA: (data,),
             Uniform.TABLES: (workspace + self.tables_at,),
             Uniform.PRINTF: (printf,),
@@ -134,14 +143,15 @@ class Layout:
         else:
             starts = ram, ram + align_up(self.qpus * self._segments[0].size, _LONG16_BYTES)
         streams = []
-        for qpu in range(qpus):
+        for qpu, share in enumerate(shares):
             bases = []
             for start, (size, offsets) in zip(starts, self._segments, strict=True):
                 bases.append(start + qpu * size)
                 for word, offset in offsets.items():
                     words[word] = bases[-1] + offset
-            values[Uniform.UNIT_COUNT] = (len(units[qpu::qpus]),)
-            values[Uniform.UNIT_FIRST] = self._position(units[qpu])
+            values[Uniform.UNIT_COUNT] = (len(share),)
+            values[Uniform.UNIT_FIRST] = self._position(share.start)
+            values[Uniform.UNITS_LEFT_AT] = (workspace + self.report_at + 4 * (1 + qpu),)
             values[Uniform.QPU_INDEX] = (qpu,)
             values[Uniform.LOCAL] = bases
             values[Uniform.FRAMES] = (workspace + self._frames_at + qpu * self._frame_bytes,)

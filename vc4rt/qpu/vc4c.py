@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu.isa import QPUS
+from vc4rt.qpu.launch import Assignment
 from vc4rt.signature import AddressSpace, Parameter, Signature
 
 MAGIC = bytes.fromhex("afbeadde")
@@ -185,6 +186,8 @@ class Layout:
     the bytes that it must point at: a ``__local`` argument or the copy of a struct.
     """
 
+    report_bytes, metered = 0, False
+
     def __init__(
         self,
         module: Module,
@@ -211,7 +214,7 @@ class Layout:
 
         arguments = sum(len(passing.elements) - 1 for passing in kernel.passing)
         self.stream_bytes = _whole_lines(4 * (self._mask.bit_count() + arguments + 2))
-        self.data_offset = self.qpus * self.stream_bytes
+        self.report_at = self.data_offset = self.qpus * self.stream_bytes
         # Frames are indexed by the physical QPU's number, so they may lie past the segment's end.
         end = self.data_offset + _whole_lines(len(module.data) + QPUS * module.stack_bytes)
         self.scratch_offsets = {}
@@ -221,10 +224,10 @@ class Layout:
         self.workspace_bytes = end + OVERREAD_BYTES
 
     def streams(
-        self, units: range, arguments: Sequence[int], workspace: int, data: int, printf: int
+        self, assignment: Assignment, arguments: Sequence[int], token: int
     ) -> list[list[int]]:
         """As `vc4rt.qpu.launch.Layout.streams`, but the data segment is in the workspace."""
-        words = list(arguments)
+        words, workspace = list(arguments), assignment.workspace
         for word, offset in self.scratch_offsets.items():
             words[word] = workspace + offset
         streams = []
@@ -234,7 +237,7 @@ class Layout:
                 _packed(self._group),
                 _packed(_position(qpu, self._group)),
                 *self._groups,
-                *_position(units.start, self._groups),
+                *_position(assignment.shares[0].start, self._groups),
                 *self._offset,
                 workspace + self.data_offset,
                 workspace + qpu * self.stream_bytes,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import time
 from abc import ABC, abstractmethod
 
@@ -11,35 +13,40 @@ from vc4rt.errors import DeviceLostError, Error, ErrorCode
 from vc4rt.plugins.contracts import CodeLaunch, Counters, KernelLaunch, Memory
 from vc4rt.qpu import printf
 from vc4rt.qpu.isa import QPUS
-from vc4rt.qpu.launch import PRINTF_BYTES
+from vc4rt.qpu.launch import PRINTF_BYTES, Assignment
 from vc4rt.videocore import faults
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import SMALL_WORKSPACE_BYTES, VideoCoreDevice, address_of
 from vc4rt.videocore.kernels import Call, region_of
-from vc4rt.videocore.machine import Dispatch, Execution, Region
-from vc4rt.videocore.pacing import next_rounds
+from vc4rt.videocore.machine import Dispatch, Execution, Region, Token
+from vc4rt.videocore.pacing import BUDGET_MS, Backlog, Shares, next_rounds
 
 _PREFETCH_BYTES = 8  # a QPU reads two uniforms ahead
+_TOKENS = itertools.count()
+_NO_TOKEN = bytes(4)
 
 
 class _Job(ABC):
-    """Runs ``units`` of work, in as few dispatches as the machine can safely take."""
+    """Runs its work in as few dispatches as the machine can safely take."""
 
-    def __init__(self, device: VideoCoreDevice, name: str, units: int, light: bool) -> None:
+    def __init__(self, device: VideoCoreDevice, name: str, light: bool) -> None:
         self._device = device
         self._name = name
-        self._units = units
         self._light = light  # a dispatch is cheap to prepare and to finish
-        self._started = 0  # units
         self._rounds = None if device.machine.preemptible else 1
+        self._prepared: Dispatch | None = None  # kept if it fails to start
         self._running: Execution | None = None
         self._latest: Execution | None = None
         self._earlier: Counters | None = None
         self._workspace: Memory | None = None
 
     @abstractmethod
-    def _dispatch(self, first: int, rounds: int | None) -> tuple[Dispatch, int]:
-        """Prepare some units from ``first`` on, at most ``rounds`` for each QPU. Say how many."""
+    def _dispatch(self, rounds: int | None) -> Dispatch:
+        """Prepare the next units, at most ``rounds`` for each QPU."""
+
+    @abstractmethod
+    def _work_remains(self) -> bool:
+        """Called once after each dispatch."""
 
     @property
     def quick(self) -> bool:
@@ -56,7 +63,7 @@ class _Job(ABC):
         try:
             while (self._running or self._start()).advance(deadline - now):
                 self._running = None
-                if self._started == self._units:
+                if not self._work_remains():
                     return True
                 begun, now = now, time.perf_counter()
                 if self._rounds:
@@ -72,12 +79,12 @@ class _Job(ABC):
         return error.message
 
     def _start(self) -> Execution:
-        dispatch, units = self._dispatch(self._started, self._rounds)
-        execution = self._device.machine.start(dispatch)
+        self._prepared = self._prepared or self._dispatch(self._rounds)
+        execution = self._device.machine.start(self._prepared)
+        self._prepared = None
         if self._latest is not None:
             self._earlier = self.counters
         self._running = self._latest = execution
-        self._started += units
         return execution
 
     @property
@@ -100,24 +107,31 @@ class KernelJob(_Job):
         plan = call.plan
         light = plan.layout.workspace_bytes <= SMALL_WORKSPACE_BYTES and not plan.prints
         light = light and (plan.code_address is not None or len(plan.code) <= SMALL_WORKSPACE_BYTES)
-        super().__init__(device, f"kernel {launch.kernel}", plan.layout.units, light)
+        super().__init__(device, f"kernel {launch.kernel}", light)
         self._launch, self._call = launch, call
+        self._backlog = Backlog(plan)
+        self._shares: Shares = ()
         self._printed: Memory | None = None
         self._output = ""
         self._code: Memory | None = None
         self._code_address = plan.code_address or 0
 
-    def _dispatch(self, first: int, rounds: int | None) -> tuple[Dispatch, int]:
+    def _dispatch(self, rounds: int | None) -> Dispatch:
         call, plan = self._call, self._call.plan
         workspace = self._workspace or self._set_up()
-        count = min(self._units - first, plan.most_units)
-        if rounds:
-            count = min(count, rounds * plan.layout.qpus)
+        self._shares = self._backlog.take(rounds)
         printed = address_of(self._printed) if self._printed else 0
-        units = range(first, first + count)
-        table = plan.table(units, len(call.arguments) // 4, address_of(workspace), printed)
-        workspace.write(0, table.fill(call.arguments))
-        dispatch = Dispatch(
+        budget = BUDGET_MS if rounds else math.inf
+        token = None
+        if rounds and plan.layout.report_bytes:
+            value = next(_TOKENS) % 0xFFFF_FFFF + 1  # a blank report holds 0
+            token = Token(workspace, plan.layout.report_at, value.to_bytes(4, "little"))
+        assignment = Assignment(
+            self._shares, address_of(workspace), plan.data_address, printed, budget
+        )
+        table = plan.table(assignment, len(call.arguments) // 4)
+        workspace.write(0, table.fill(call.arguments, token.value if token else _NO_TOKEN))
+        return Dispatch(
             plan.code,
             self._code_address,
             table.addresses,
@@ -126,8 +140,25 @@ class KernelJob(_Job):
             plan.atomics,
             plan.compiled,
             call.buffers,
+            token,
         )
-        return dispatch, count
+
+    def _work_remains(self) -> bool:
+        if self._rounds and self._call.plan.layout.metered:
+            self._take_back_units_left()
+        return bool(self._backlog)
+
+    def _take_back_units_left(self) -> None:
+        assert self._workspace
+        words = np.empty(len(self._shares), "<u4")
+        self._workspace.read(self._call.plan.layout.report_at + 4, words.view(np.uint8))
+        counts = list(zip(self._shares, words.tolist(), strict=True))
+        if any(left >= len(share) for share, left in counts):
+            message = "the QPUs' report was overwritten, probably by a store out of bounds"
+            raise Error(ErrorCode.OUT_OF_RESOURCES, message)
+        self._backlog.give_back(tuple(share[-left:] for share, left in counts if left))
+        if words.any():
+            self._rounds = max(len(share) - left for share, left in counts)
 
     def _explain(self, error: Error) -> str:
         if isinstance(error, faults.AddressError):
@@ -145,8 +176,8 @@ class KernelJob(_Job):
             self._code_address = address_of(self._code)
         size = call.plan.layout.workspace_bytes
         workspace = self._workspace = self._device.borrow(size)
-        start, layout = address_of(workspace), call.plan.layout
-        streams = layout.qpus * layout.stream_bytes if call.plan.compiled else 0
+        start = address_of(workspace)
+        streams = call.plan.layout.report_at if call.plan.compiled else 0
         call.regions.append(Region(start, streams, False))
         if size > streams:
             call.regions.append(Region(start + streams, size - streams, True))
@@ -193,10 +224,13 @@ class CodeJob(_Job):
         if len(launch.uniforms) > QPUS:
             message = f"there are {len(launch.uniforms)} lists of uniforms, but only {QPUS} QPUs"
             raise Error(ErrorCode.INVALID_VALUE, message)
-        super().__init__(device, "QPU code", units=1, light=False)
+        super().__init__(device, "QPU code", light=False)
         self._launch = launch
 
-    def _dispatch(self, first: int, rounds: int | None) -> tuple[Dispatch, int]:
+    def _work_remains(self) -> bool:
+        return False
+
+    def _dispatch(self, rounds: int | None) -> Dispatch:
         launch = self._launch
         image = bytearray(launch.code.ljust(align(len(launch.code)), b"\0"))
         offsets = []
@@ -208,7 +242,7 @@ class CodeJob(_Job):
         workspace.write(0, np.frombuffer(image, np.uint8))
         base = address_of(workspace)
         regions = (Region(base, len(image), False), *(region_of(s, True) for s in launch.spans))
-        return Dispatch(launch.code, base, tuple(base + at for at in offsets), regions), 1
+        return Dispatch(launch.code, base, tuple(base + at for at in offsets), regions)
 
 
 def _sum(a: Counters, b: Counters) -> Counters:

@@ -38,13 +38,9 @@ class Plan:
     _table: UniformTable | None = None
     _table_key: object = None
 
-    def table(self, units: range, words: int, workspace: int, printf: int) -> UniformTable:
-        key = (units, workspace, printf)
-        if self._table is None or key != self._table_key:
-            self._table = UniformTable(
-                self.layout, units, words, workspace, self.data_address, printf
-            )
-            self._table_key = key
+    def table(self, assignment: native.Assignment, words: int) -> UniformTable:
+        if self._table is None or assignment != self._table_key:
+            self._table, self._table_key = UniformTable(self.layout, assignment, words), assignment
         return self._table
 
 

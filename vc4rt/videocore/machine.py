@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from vc4rt.plugins.contracts import Counters, Memory
 from vc4rt.qpu.executable import Code
 
@@ -18,6 +20,19 @@ class Region(NamedTuple):
     address: int
     size: int
     writable: bool
+
+
+class Token(NamedTuple):
+    """What the QPUs store as the last thing that they do. Each dispatch has a new one."""
+
+    memory: Memory
+    offset: int
+    value: bytes
+
+    def has_arrived(self) -> bool:
+        found = np.empty(len(self.value), np.uint8)
+        self.memory.read(self.offset, found)
+        return found.tobytes() == self.value
 
 
 @dataclass(slots=True)  # not frozen, which would triple the cost of making one
@@ -35,6 +50,7 @@ class Dispatch:
     atomics: bool = True
     compiled: Code | None = None  # what our compiler says of the code
     buffers: int = 0  # with `compiled`: so many regions come first, one for each buffer argument
+    token: Token | None = None  # if the code leaves one, and the machine is not preemptible
 
 
 class Execution(Protocol):

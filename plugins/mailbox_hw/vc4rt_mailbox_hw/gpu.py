@@ -8,7 +8,7 @@ import os
 import struct
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from vc4rt import log
 from vc4rt.errors import DeviceLostError, Error, ErrorCode
 from vc4rt.qpu.isa import QPUS
+from vc4rt.videocore.machine import Dispatch
 from vc4rt_mailbox_hw import board, roll_call
 from vc4rt_mailbox_hw.blocks import PAGE_BYTES, Route, open_pool
 from vc4rt_mailbox_hw.firmware import FirmwareError, Tag
@@ -26,6 +27,7 @@ TIMEOUT_MS = 900  # Linux stops waiting at 1000, and then frees the buffer meant
 _PROBE_TIMEOUT_MS = 100
 _RESETS = 2  # a reply that comes after Linux gave up can spoil the next call, so try again
 _RESET_PAUSE = 0.05
+_POLL_SECONDS = 0.0001
 _FLUSH_CACHES = 0
 
 # The control page holds the list of programs to start, and all that the probe needs.
@@ -36,6 +38,8 @@ _claimed: dict[System, Gpu] = {}
 
 
 class Gpu:
+    early_completions = 0  # in this process: the firmware said that the QPUs had ended too soon
+
     def __init__(self, system: System, route: Route | None) -> None:
         self._system = system
         self._heaps: set[Heap] = set()  # of open contexts
@@ -89,17 +93,22 @@ class Gpu:
             finally:
                 self._close_if_unused()
 
-    def run(self, heap: Heap, code_address: int, uniforms_addresses: Sequence[int]) -> None:
+    def run(self, heap: Heap, dispatch: Dispatch) -> None:
         """Run one dispatch to its end. If it does not end, its heap is frozen for good."""
         with _lock:
             if heap not in self._heaps or not self._working:
                 raise _lost("the GPU is closed, or has not recovered from a time-out")
             try:
-                if self._execute(code_address, uniforms_addresses, TIMEOUT_MS):
-                    return
+                started = False
+                deadline = time.monotonic() + TIMEOUT_MS / 1000
                 cause = f"a dispatch did not end within {TIMEOUT_MS} ms"
+                if self._execute(dispatch.code_address, dispatch.uniforms_addresses, TIMEOUT_MS):
+                    started = True
+                    if self._has_ended(dispatch, deadline):
+                        return
+                    cause += ", though the firmware said that it had"
             except FirmwareError as error:
-                if error.errno == errno.ENOMEM:
+                if error.errno == errno.ENOMEM and not started:
                     raise  # Linux had no room for the message, so nothing has started
                 cause = error.message
             heap.frozen = self._runaway = True
@@ -107,6 +116,12 @@ class Gpu:
             log.error("device_lost", cause=cause)
             outcome = "a new context will work" if self._reset() else "the Pi may need a reboot"
             raise _lost(f"{cause}, so the device is lost; {outcome}")
+
+    def _has_ended(self, dispatch: Dispatch, deadline: float) -> bool:
+        """Code that leaves no token is followed by the roll call, which needs every QPU free."""
+        if dispatch.token:
+            return _arrives(dispatch.token.has_arrived, deadline)
+        return self._call_the_roll(TIMEOUT_MS)
 
     def _execute(self, code_address: int, uniforms_addresses: Sequence[int], limit_ms: int) -> bool:
         programs = b"".join(struct.pack("<II", at, code_address) for at in uniforms_addresses)
@@ -152,22 +167,48 @@ class Gpu:
             self._firmware.word(Tag.ENABLE_QPU, 0)
 
     def _probe(self) -> None:
-        base = self._control.address
-        self._token += 1 << 16  # new each time, so that stale uniforms or results show
         self._control.write(_CODE_AT, np.frombuffer(roll_call.code(), np.uint8))
+        self._working = self._call_the_roll(_PROBE_TIMEOUT_MS)
+
+    def _call_the_roll(self, limit_ms: int) -> bool:
+        base = self._control.address
+        self._token = (self._token + (1 << 16)) % (
+            1 << 32
+        )  # so that stale uniforms or results show
         self._control.write(_STREAMS_AT, roll_call.streams(self._token, base + _RESULT_AT))
         result = np.zeros(roll_call.RESULT_BYTES, np.uint8)
         self._control.write(_RESULT_AT, result)
-        streams = [base + _STREAMS_AT + qpu * roll_call.STREAM_BYTES for qpu in range(QPUS)]
-        if self._execute(base + _CODE_AT, streams, _PROBE_TIMEOUT_MS):
+
+        def all_answered() -> bool:
             self._control.read(_RESULT_AT, result)
-            self._working = np.array_equal(result, roll_call.expected(self._token))
+            return np.array_equal(result, roll_call.expected(self._token))
+
+        streams = [base + _STREAMS_AT + qpu * roll_call.STREAM_BYTES for qpu in range(QPUS)]
+        deadline = time.monotonic() + limit_ms / 1000
+        started = self._execute(base + _CODE_AT, streams, limit_ms)
+        return started and _arrives(all_answered, deadline)
 
     def _close_if_unused(self) -> None:
         """A GPU with a runaway QPU stays claimed, and its memory allocated, to the very end."""
         if not self._heaps and not self._runaway:
             del _claimed[self._system]
             self._close()
+
+
+def _arrives(has_arrived: Callable[[], bool], deadline: float) -> bool:
+    """Wait for the proof of an end that the firmware has reported."""
+    if has_arrived():
+        return True
+    while True:
+        time.sleep(_POLL_SECONDS)
+        overdue = time.monotonic() > deadline  # first, so that the last look is after the deadline
+        if has_arrived():
+            Gpu.early_completions += 1
+            if Gpu.early_completions == 1:
+                log.warning("early_completion")
+            return True
+        if overdue:
+            return False
 
 
 def _lost(message: str) -> DeviceLostError:

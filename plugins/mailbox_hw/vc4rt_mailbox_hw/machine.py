@@ -20,7 +20,7 @@ class HardwareExecution:
     counters = Counters()
 
     def advance(self, seconds: float) -> bool:
-        self.gpu.run(self.heap, self.dispatch.code_address, self.dispatch.uniforms_addresses)
+        self.gpu.run(self.heap, self.dispatch)
         return True
 
 

@@ -1,4 +1,8 @@
-"""The probe kernel. It ends only if all twelve QPUs run it at once, so none can be stuck."""
+"""The probe kernel. It ends only if all twelve QPUs run it at once, so none can be stuck.
+
+It may start while other code still runs. So it touches the VPM only once all twelve have met, and
+it takes the last three semaphores, where other code starts from the first.
+"""
 
 from __future__ import annotations
 
@@ -37,17 +41,17 @@ _SOURCE = f"""
     nop
     nop
     nop
-    {_each_other_qpu("sacq 0")}
-    {_each_other_qpu("srel 1")}
+    {_each_other_qpu("sacq 13")}
+    {_each_other_qpu("srel 14")}
     {_STORE_ROW}
-    {_each_other_qpu("sacq 2")}
+    {_each_other_qpu("sacq 15")}
     mov irq, 1
     {_END}
 follower:
-    srel 0
-    sacq 1
+    srel 13
+    sacq 14
     {_STORE_ROW}
-    srel 2
+    srel 15
     {_END}
 """
 
@@ -66,4 +70,4 @@ def streams(token: int, result_address: int) -> Bytes:
 
 
 def expected(token: int) -> Bytes:
-    return np.arange(token, token + QPUS * LANES, dtype="<u4").view(np.uint8)
+    return (np.arange(QPUS * LANES, dtype="<u4") + np.uint32(token)).view(np.uint8)

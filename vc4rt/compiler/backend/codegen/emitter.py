@@ -13,7 +13,7 @@ from vc4rt.compiler.backend.codegen.opcodes import Opcode
 from vc4rt.compiler.backend.ir import WORD
 from vc4rt.qpu.claims import NO_CLAIM
 from vc4rt.qpu.executable import UniformKey
-from vc4rt.qpu.isa import ROTATE_BY_R5, BranchCond, Cond
+from vc4rt.qpu.isa import LANES, ROTATE_BY_R5, BranchCond, Cond
 
 
 class _Fields(TypedDict, total=False):
@@ -110,7 +110,7 @@ class Emitter(Attribution):
 
     @contextmanager
     def skipping(self, when: int) -> Iterator[None]:
-        self.branch(past := Label(), when)
+        self.branch(past := Label(ends_skip=True), when)
         yield
         self.place(past)
 
@@ -130,8 +130,9 @@ class Emitter(Attribution):
         self.place(here)
 
     @contextmanager
-    def loop(self) -> Iterator[Label]:
-        self.place(top := Label())
+    def loop(self, trips: int = LANES) -> Iterator[Label]:
+        """``trips`` is as in a `Label`. A routine's loop serves at least one lane each time."""
+        self.place(top := Label(trips=trips))
         self.depth += 1
         yield top
         self.depth -= 1

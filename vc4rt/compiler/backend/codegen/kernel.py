@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
+from collections.abc import Callable
 
-from vc4rt.compiler.backend.codegen import opcodes, vpm
+from vc4rt.compiler.backend.codegen import budget, opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import allocate, frequency
 from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.expand import expand
@@ -12,6 +14,7 @@ from vc4rt.compiler.backend.codegen.link import link
 from vc4rt.compiler.backend.codegen.machine import (
     BATCH,
     BATCH_FRAME,
+    BUDGET,
     FRAME,
     HOST_INTERRUPT,
     LAST_BATCH,
@@ -24,9 +27,10 @@ from vc4rt.compiler.backend.codegen.machine import (
 )
 from vc4rt.compiler.backend.codegen.opcodes import Opcode
 from vc4rt.compiler.backend.codegen.regions import regions_of
+from vc4rt.compiler.backend.codegen.routines.stores import store_one
 from vc4rt.compiler.backend.codegen.select import Selector
 from vc4rt.compiler.backend.inspector import Inspector
-from vc4rt.compiler.backend.ir import Node
+from vc4rt.compiler.backend.ir import WORD, Node
 from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.qpu import claims, hazards
 from vc4rt.qpu.executable import Code, Uniform
@@ -46,7 +50,8 @@ def compile_body(body: list[Node], private_bytes: int, inspect: Inspector) -> Co
 
 
 def generate(selected: Selector, private_bytes: int, inspect: Inspector) -> Code:
-    reserved = {LINK, STREAM, FRAME}
+    meter = {BUDGET} if selected.metered else set()
+    reserved = {LINK, STREAM, FRAME} | meter
     if selected.batched:
         reserved |= {BATCH, LAST_BATCH, BATCH_FRAME, RESUME}
     ops = _with_prologue_and_epilogue(selected)
@@ -56,15 +61,22 @@ def generate(selected: Selector, private_bytes: int, inspect: Inspector) -> Code
     inspect.ops("registers", allocation.ops, allocated=True)
     expanded = expand(allocation, private_bytes, vpm.OWN_ROWS if selected.vpm_is_free else 0)
     inspect.ops("allocate", expanded.ops, allocated=True, expanded=True)
-    regions = regions_of(expanded.ops, reserved)
-    routines = [regions_of(routine.ops, set()) for routine in selected.calls.shared.values()]
-    linked = link(regions, routines)
+    routines = {
+        routine.entry: budget.price(routine.ops, {}, selected.metered)
+        for routine in selected.calls.shared.values()
+    }
+    prices = {entry: routine.milliseconds for entry, routine in routines.items()}
+    priced = budget.price(expanded.ops, prices, selected.metered)
+    regions = regions_of(priced.ops, reserved)
+    linked = link(regions, [regions_of(routine.ops, meter) for routine in routines.values()])
+    microseconds = min(math.ceil(1000 * priced.milliseconds), WORD)
     return Code(
         encode_all(linked.instructions),
         tuple(expanded.uniforms),
         expanded.frame_bytes,
         source_map=linked.source_map.pack(),
         claims=claims.pack(linked.claims),
+        unit_microseconds=0 if selected.metered else microseconds,
     )
 
 
@@ -74,7 +86,12 @@ def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
 
     start, end = Emitter(), Emitter()
     start.origin = end.origin = _OVERHEAD
-    _finish(end, uniform(Uniform.QPU_INDEX), uniform(Uniform.QPU_COUNT))
+    if selected.units_left:
+        start.emit(opcodes.UNIFORM, BUDGET, uniform=(Uniform.BUDGET, 0))
+        end.test("mov", selected.units_left)
+        with end.cold_block(BranchCond.ANY_ZC):
+            _report(end, uniform(Uniform.UNITS_LEFT_AT), selected.units_left)
+    _finish(end, uniform)
     items = uniform(Uniform.GROUP_ITEMS) if selected.batched else None
     for key, reg in selected.uniforms.items():
         start.emit(opcodes.UNIFORM, reg, uniform=key)
@@ -84,19 +101,29 @@ def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
     return start.ops + _share_constants(selected.e.ops) + end.ops
 
 
-def _finish(e: Emitter, index: Reg, count: Reg) -> None:
-    """The firmware takes the first interrupt for the end, so QPU 0 waits for the others."""
-    e.test("mov", index)
+def _finish(e: Emitter, uniform: Callable[[Uniform], Reg]) -> None:
+    """The firmware takes the first interrupt for the end, so QPU 0 waits for the others.
+
+    It then leaves the token, by which the host knows that the firmware was right.
+    """
+    e.test("mov", uniform(Uniform.QPU_INDEX))
     with e.cold_block(BranchCond.ALL_ZS):
-        e.set(left := e.reg(), "sub", count, 1, sets_flags=True)
+        e.set(left := e.reg(), "sub", uniform(Uniform.QPU_COUNT), 1, sets_flags=True)
         with e.skipping(BranchCond.ALL_ZS), e.loop() as wait:
             e.set(left, "sub", left, 1, sets_flags=True)
             e.emit(opcodes.SEMAPHORE, immediate=SEMAPHORE_DECREMENT)
             e.branch(wait, BranchCond.ANY_ZC)
+        _report(e, uniform(Uniform.TOKEN_AT), uniform(Uniform.TOKEN))
         e.mov(HOST_INTERRUPT, 1)
         e.emit(opcodes.END)
     e.emit(opcodes.SEMAPHORE, immediate=0)
     e.emit(opcodes.END)
+
+
+def _report(e: Emitter, address: Reg, word: Reg) -> None:
+    e.pinned = True  # a reload needs the mutex
+    store_one(e, e("mov", address), e("mov", word), item_bytes=4)
+    e.pinned = False
 
 
 def _share_constants(ops: list[Op]) -> list[Op]:

@@ -66,6 +66,7 @@ LINK = _RA[LINK_REGISTER]
 STREAM, FRAME = _RA[31], _RB[31]
 # Only where a group runs as several batches:
 BATCH, LAST_BATCH, BATCH_FRAME, RESUME = _RA[29], _RB[30], _RA[28], _RB[29]
+BUDGET = _RA[0]  # only in metered code; no shared routine uses it
 
 Source = Reg | Port | int
 
@@ -73,6 +74,8 @@ Source = Reg | Port | int
 @dataclass(eq=False)
 class Label:
     ends_cold_block: bool = False  # what stands between the jump to it and itself moves elsewhere
+    ends_skip: bool = False  # what stands between the branch to it and itself may not run
+    trips: int = 1  # of the loop that it starts: the most, or 0 if each iteration pays for itself
 
 
 @dataclass(eq=False, slots=True)

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator
 
 from vc4rt.compiler.backend import ir
 from vc4rt.compiler.backend.builder import is_comparison, negation_of
-from vc4rt.compiler.backend.codegen import opcodes
+from vc4rt.compiler.backend.codegen import budget, opcodes
 from vc4rt.compiler.backend.codegen.calls import Calls, Routine
 from vc4rt.compiler.backend.codegen.emitter import Emitter
 from vc4rt.compiler.backend.codegen.machine import (
     BATCH,
     BATCH_FRAME,
+    BUDGET,
     FRAME,
     LANE,
     R4,
@@ -54,6 +55,8 @@ class Selector:
         self.always_saves = any(isinstance(node, Batches) and node.several for node in nodes)
         in_vpm = any(isinstance(value.attr, Transfer) and value.attr.local for value in values)
         self.vpm_is_free = not (in_vpm or self.batched)
+        self.metered = budget.needs_meter(body)
+        self.units_left: Reg | None = None  # after the loop over them, in metered code
         self.e = Emitter()
         self.e.origin = Origin(cause=Cause.WORK_ITEM_LOOP)
         self._uses = _count_uses(nodes)
@@ -305,13 +308,19 @@ class Selector:
             for carrier, phi in zip(carriers, loop.phis, strict=True)
             if phi.after not in self._regs and phi.after.op not in ir.LEAVES
         }
-        with e.loop() as top:
+        units = budget.unit_counter(loop)
+        with e.loop(int(not self.metered) if units else budget.trips(loop)) as top:
             self._forget_flags()
             for carrier, phi in zip(carriers, loop.phis, strict=True):
                 self._regs[phi.value] = e("mov", carrier)
             self._body(loop.body)
             e.origin = loop.condition.origin or e.origin
-            cond = self._condition(loop.condition)
+            if units and self.metered:
+                self.units_left = carriers[loop.phis.index(units)]
+                e.test("or", e("sub", self._source(units.after), 1), BUDGET)
+                cond: int = Cond.NC  # neither has run out
+            else:
+                cond = self._condition(loop.condition)
             for carrier, phi in zip(carriers, loop.phis, strict=True):
                 self._copy(carrier, phi.after)
             e.branch(top, any_lane(cond))
@@ -339,7 +348,7 @@ class Selector:
     def _batches(self, batches: Batches) -> None:
         self.e.origin = origin = Origin(cause=Cause.WORK_ITEM_LOOP)
         self.e.emit(opcodes.ENTER_BATCHES)
-        with self.e.loop() as top:
+        with self.e.loop(trips=0) as top:
             self._forget_flags()
             self._body(batches.body)
             self.e.origin = origin
