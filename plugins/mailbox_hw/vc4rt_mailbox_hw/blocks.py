@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import mmap
 import os
-import re
 import struct
 import time
 from collections.abc import Callable, Iterator
@@ -116,12 +115,12 @@ class CmaPool:
     """The kernel's contiguous memory. It needs no root, and a dead process gives it back."""
 
     name = f"the kernel's CMA pool, through {_VCSM}"
-    how_to_grow = "add cma=256M to /boot/firmware/cmdline.txt and reboot"
 
     def __init__(self, system: System) -> None:
         self._system = system
         self._descriptor = system.open(_VCSM, os.O_RDWR)
-        self.size = self._meminfo(b"CmaTotal")
+        self.size = board.meminfo(system, b"CmaTotal")
+        self.how_to_grow = board.how_to_grow_cma(system)
 
     def take(self, size: int) -> Block | None:
         if block := self._try_to_take(size):
@@ -152,7 +151,7 @@ class CmaPool:
             raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, message) from error
 
     def free_bytes(self) -> int:
-        return self._meminfo(b"CmaFree")
+        return board.meminfo(self._system, b"CmaFree")
 
     def close(self) -> None:
         self._system.close(self._descriptor)
@@ -163,10 +162,6 @@ class CmaPool:
                 return self._system.ioctl(descriptor, request, argument)
             except InterruptedError:
                 continue  # by any signal: Python repeats most system calls, but not ioctl
-
-    def _meminfo(self, field: bytes) -> int:
-        found = re.search(field + rb":\s*(\d+) kB", self._system.read("/proc/meminfo") or b"")
-        return int(found[1]) << 10 if found else 0
 
 
 class MailboxPool:

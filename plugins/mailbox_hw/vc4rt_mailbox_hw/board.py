@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import errno
+import re
+import stat
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from vc4rt.errors import Error, ErrorCode
 from vc4rt_mailbox_hw.firmware import VCIO, Firmware, Tag
@@ -16,7 +18,8 @@ _NEW_STYLE_REVISION = 1 << 23
 _L2_ALIAS = 0x4000_0000
 _CUT_DOWN_FIRMWARE_BYTES = 16 << 20
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
-CONFIG = "/boot/firmware/config.txt"
+_CMA_SIZES = (64, 96, 128, 192, 256, 320, 384)  # in MiB, as the cma overlay offers them
+CONFIG, CMDLINE = "/boot/firmware/config.txt", "/boot/firmware/cmdline.txt"
 
 
 class Obstacle(Error):
@@ -83,14 +86,66 @@ def unusable_node(system: System, path: str, error: OSError) -> Obstacle:
     if contained and error.errno in (errno.ENOENT, errno.EPERM):
         return Obstacle(f"this container has no access to {path}", f"start it with --device {path}")
     if error.errno == errno.EACCES:
-        return Obstacle(
-            f"this user may not open {path}",
-            "join the group video (sudo usermod -aG video $USER) and log in again",
-        )
+        with suppress(OSError):
+            return _forbidden_node(system, path, contained)
     return Obstacle(
         f"{path} cannot be opened ({error.strerror})",
         "use Raspberry Pi's own kernel, version 5.4 or later, with the full firmware",
     )
+
+
+def _forbidden_node(system: System, path: str, contained: bool) -> Obstacle:
+    """Since 2026, Raspberry Pi OS is reported to keep /dev/vcio from the group video."""
+    mode, owner, group, group_id = system.permissions(path)
+    groups = system.groups()
+    cause = f"this user may not open {path}, which is {owner}:{group} with mode {mode:04o}"
+    needed = stat.S_IRGRP if path == VCIO else stat.S_IRGRP | stat.S_IWGRP
+    if mode & needed != needed or group_id == 0:
+        name = path.removeprefix("/dev/")
+        rule = f'KERNEL=="{name}", GROUP="video", MODE="0660"'
+        cure = (
+            f"{'on the host, ' * contained}give it to the group video, whose members are then in "
+            f"effect root (echo '{rule}' | sudo tee /etc/udev/rules.d/99-{name}.rules), "
+            f"{'' if 'video' in groups.granted else _joining('video') + ', '}and reboot"
+        )
+    elif group in groups.active:
+        cure = "the mode allows it, so change the sandbox or security module that does not"
+    elif contained:
+        cure = f"start the container with --group-add {group_id}"
+    elif group in groups.granted:
+        cure = f"log in again, because this session began before the user joined the group {group}"
+    else:
+        cure = f"{_joining(group)} and log in again"
+    return Obstacle(cause, cure)
+
+
+def _joining(group: str) -> str:
+    return f"join the group {group} (sudo usermod -aG {group} $USER)"
+
+
+def meminfo(system: System, field: bytes) -> int:
+    found = re.search(field + rb":\s*(\d+) kB", system.read("/proc/meminfo") or b"")
+    return int(found[1]) << 10 if found else 0
+
+
+def usual_cma_mib(system: System) -> int:
+    """Return the CMA pool that suits this board: about a quarter of its RAM."""
+    ram = meminfo(system, b"MemTotal") >> 20
+    return 256 if ram > 512 else 128 if ram > 256 else 64
+
+
+def how_to_grow_cma(system: System) -> str:
+    present, usual = meminfo(system, b"CmaTotal") >> 20, usual_cma_mib(system)
+    larger = [size for size in _CMA_SIZES if present < size and usual <= size <= 3 * usual // 2]
+    if not larger:
+        return "free some buffers or stop the camera, since this board can spare no larger pool"
+    first = f"remove cma= from {CMDLINE}, " if cma_is_on_command_line(system) else ""
+    return f"{first}put dtoverlay=cma,cma-{larger[0]} in {CONFIG} and reboot"
+
+
+def cma_is_on_command_line(system: System) -> bool:
+    """There it overrides the overlay, and takes away the heap that the camera stack opens."""
+    return any(word.startswith(b"cma=") for word in (system.read("/proc/cmdline") or b"").split())
 
 
 def suspects(system: System, firmware: Firmware) -> list[Obstacle]:
@@ -101,7 +156,9 @@ def suspects(system: System, firmware: Firmware) -> list[Obstacle]:
         found.append(
             Obstacle(
                 "the KMS overlay gives the GPU to Linux's graphics driver",
-                f"remove dtoverlay=vc4-kms-v3d or vc4-fkms-v3d from {CONFIG} and reboot",
+                f"in {CONFIG}, replace dtoverlay=vc4-kms-v3d or vc4-fkms-v3d with "
+                f"dtoverlay=cma,cma-{usual_cma_mib(system)} and reboot; the desktop needs that "
+                "overlay, so the Pi will then have only a text console and SSH",
             )
         )
     if firmware.memory_bytes() <= _CUT_DOWN_FIRMWARE_BYTES:

@@ -32,10 +32,19 @@ def diagnose(system: System, route: Route | None) -> Iterator[Finding]:
                 if pool.size < _COMFORTABLE_BYTES:
                     yield Finding("warning", f"too little GPU memory: {memory}", pool.how_to_grow)
                 else:
-                    yield Finding("ok", memory)
+                    yield Finding("ok", f"{memory}; for more, {pool.how_to_grow}")
+            if board.cma_is_on_command_line(system):
+                overlay = f"dtoverlay=cma,cma-{board.usual_cma_mib(system)}"
+                cure = f"remove it from {board.CMDLINE}, put {overlay} in {board.CONFIG} and reboot"
+                yield Finding(
+                    "warning", "cma= on the kernel's command line breaks the camera", cure
+                )
         gpu, heap = Gpu.attach(system, route)
         gpu.detach(heap)
         yield Finding("ok", "all 12 QPUs ran a test kernel")
+        if Gpu.early_completions:
+            early = f"the firmware has reported an end too early {Gpu.early_completions} times"
+            yield Finding("warning", f"{early}, and the driver waited for the real one")
     except board.Obstacle as obstacle:
         yield Finding("problem", obstacle.cause, obstacle.cure)
     except Error as error:

@@ -5,7 +5,21 @@ from __future__ import annotations
 import mmap
 import os
 import struct
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Permissions(NamedTuple):
+    mode: int
+    owner: str
+    group: str
+    group_id: int
+
+
+class Groups(NamedTuple):
+    active: set[str]  # of this process
+    granted: set[str]  # to its user, from the next login on
 
 
 class System:
@@ -18,6 +32,25 @@ class System:
             return Path(path).read_bytes()
         except OSError:
             return None
+
+    def permissions(self, path: str) -> Permissions:
+        import pwd
+
+        status = os.stat(path)
+        try:
+            owner = pwd.getpwuid(status.st_uid).pw_name
+        except KeyError:
+            owner = str(status.st_uid)
+        return Permissions(status.st_mode & 0o777, owner, _group(status.st_gid), status.st_gid)
+
+    def groups(self) -> Groups:
+        import pwd
+
+        granted = active = [os.getegid(), *os.getgroups()]
+        with suppress(KeyError):  # a container's user may have no name
+            user = pwd.getpwuid(os.geteuid())
+            granted = os.getgrouplist(user.pw_name, user.pw_gid)
+        return Groups(set(map(_group, active)), set(map(_group, granted)))
 
     def open(self, path: str, flags: int) -> int:
         return os.open(path, flags)
@@ -38,6 +71,15 @@ class System:
 
     def map(self, descriptor: int, size: int, offset: int) -> mmap.mmap:
         return mmap.mmap(descriptor, size, mmap.MAP_SHARED, offset=offset)
+
+
+def _group(number: int) -> str:
+    import grp
+
+    try:
+        return grp.getgrgid(number).gr_name
+    except KeyError:
+        return str(number)
 
 
 LINUX = System()
