@@ -176,11 +176,14 @@ class KernelJob(_Job):
             self._code_address = address_of(self._code)
         size = call.plan.layout.workspace_bytes
         workspace = self._workspace = self._device.borrow(size)
-        start = address_of(workspace)
-        streams = call.plan.layout.report_at if call.plan.compiled else 0
-        call.regions.append(Region(start, streams, False))
-        if size > streams:
-            call.regions.append(Region(start + streams, size - streams, True))
+        start, layout = address_of(workspace), call.plan.layout
+        header = layout.report_at + layout.report_bytes if call.plan.compiled else 0
+        call.regions.append(Region(start, header, False))
+        if layout.report_bytes:  # with no budget, no QPU has units left
+            words = 1 + layout.qpus * bool(self._rounds)
+            call.regions.append(Region(start + layout.report_at, 4 * words, True))
+        if size > header:
+            call.regions.append(Region(start + header, size - header, True))
         for offset, contents in call.contents:
             workspace.write(offset, np.frombuffer(contents, np.uint8))
         return workspace

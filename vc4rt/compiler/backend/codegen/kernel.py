@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
 
 from vc4rt.compiler.backend.codegen import budget, opcodes, vpm
 from vc4rt.compiler.backend.codegen.allocate import allocate, frequency
@@ -90,8 +89,8 @@ def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
         start.emit(opcodes.UNIFORM, BUDGET, uniform=(Uniform.BUDGET, 0))
         end.test("mov", selected.units_left)
         with end.cold_block(BranchCond.ANY_ZC):
-            _report(end, uniform(Uniform.UNITS_LEFT_AT), selected.units_left)
-    _finish(end, uniform)
+            _report(end, Uniform.UNITS_LEFT_AT, selected.units_left)
+    _finish(end, uniform(Uniform.QPU_INDEX), uniform(Uniform.QPU_COUNT))
     items = uniform(Uniform.GROUP_ITEMS) if selected.batched else None
     for key, reg in selected.uniforms.items():
         start.emit(opcodes.UNIFORM, reg, uniform=key)
@@ -101,28 +100,34 @@ def _with_prologue_and_epilogue(selected: Selector) -> list[Op]:
     return start.ops + _share_constants(selected.e.ops) + end.ops
 
 
-def _finish(e: Emitter, uniform: Callable[[Uniform], Reg]) -> None:
+def _finish(e: Emitter, index: Reg, count: Reg) -> None:
     """The firmware takes the first interrupt for the end, so QPU 0 waits for the others.
 
     It then leaves the token, by which the host knows that the firmware was right.
     """
-    e.test("mov", uniform(Uniform.QPU_INDEX))
+    e.test("mov", index)
     with e.cold_block(BranchCond.ALL_ZS):
-        e.set(left := e.reg(), "sub", uniform(Uniform.QPU_COUNT), 1, sets_flags=True)
+        e.set(left := e.reg(), "sub", count, 1, sets_flags=True)
         with e.skipping(BranchCond.ALL_ZS), e.loop() as wait:
             e.set(left, "sub", left, 1, sets_flags=True)
             e.emit(opcodes.SEMAPHORE, immediate=SEMAPHORE_DECREMENT)
             e.branch(wait, BranchCond.ANY_ZC)
-        _report(e, uniform(Uniform.TOKEN_AT), uniform(Uniform.TOKEN))
+        _report(e, Uniform.TOKEN_AT, _late(e, Uniform.TOKEN))
         e.mov(HOST_INTERRUPT, 1)
         e.emit(opcodes.END)
     e.emit(opcodes.SEMAPHORE, immediate=0)
     e.emit(opcodes.END)
 
 
-def _report(e: Emitter, address: Reg, word: Reg) -> None:
+def _late(e: Emitter, kind: Uniform) -> Reg:
+    """Read a uniform where it is needed, so that it takes no register from the kernel."""
+    e.emit(opcodes.REREAD, value := e.reg(), uniform=(kind, 0))
+    return value
+
+
+def _report(e: Emitter, address: Uniform, word: Reg) -> None:
     e.pinned = True  # a reload needs the mutex
-    store_one(e, e("mov", address), e("mov", word), item_bytes=4)
+    store_one(e, _late(e, address), e("mov", word), item_bytes=4)
     e.pinned = False
 
 
