@@ -19,6 +19,7 @@ from typing import Any
 
 SECTIONS = (
     "kernels",
+    "images",
     "libraries",
     "code",
     "vc4c",

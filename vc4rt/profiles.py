@@ -15,9 +15,12 @@ class Profile:
     int64: bool
     printf: bool
     out_of_order: bool  # if not, the queue flag is accepted and commands still run in order
+    images: bool = False
 
 
-DEFAULT = Profile("default", max_work_group_size=256, int64=True, printf=True, out_of_order=True)
+DEFAULT = Profile(
+    "default", max_work_group_size=256, int64=True, printf=True, out_of_order=True, images=True
+)
 VC4CL = Profile("vc4cl", max_work_group_size=12, int64=False, printf=False, out_of_order=False)
 PROFILES = {profile.name: profile for profile in (DEFAULT, VC4CL)}
 

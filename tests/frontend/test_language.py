@@ -24,8 +24,6 @@ def kernel(body, before=""):
         ("half a = 1;", "half"),
         ("x[0] = h[0] + h[1];", "half"),
         ("_Float16 a = x[0]; x[1] = a * a;", "half|_Float16"),
-        ("image2d_t picture;", "images"),
-        ("sampler_t sampler = 0;", "samplers"),
         ("missing(n);", "undefined function 'missing'"),
         ("undeclared(n);", "'undeclared'"),
         ('__asm__("nop");', "inline assembly"),
@@ -87,7 +85,7 @@ def test_the_vc4cl_profile_judges_only_the_users_code():
 
 def test_the_prelude_describes_an_embedded_device_without_double():
     before = """
-        #if __EMBEDDED_PROFILE__ != 1 || __OPENCL_VERSION__ != CL_VERSION_1_2 || __IMAGE_SUPPORT__
+        #if __EMBEDDED_PROFILE__ != 1 || __OPENCL_VERSION__ != CL_VERSION_1_2 || !__IMAGE_SUPPORT__
         #error wrong device
         #endif
         _Static_assert(sizeof(1.0) == 4 && sizeof(size_t) == 4 && sizeof(long3) == 32, "");

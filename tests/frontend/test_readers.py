@@ -93,9 +93,9 @@ def test_what_the_device_lacks_fails_the_build_and_not_the_reading(data, words):
 
 
 def test_spirv_names_what_the_device_lacks(require):
-    image = "kernel void k(read_only image2d_t i, global int *x) { *x = get_image_width(i); }"
-    with pytest.raises(ProgramError, match="images"):
-        spirv.translate(produce("spirv15", image, require=require))
+    image = "kernel void k(image2d_depth_t i, global int *x) { *x = get_image_width(i); }"
+    with pytest.raises(ProgramError, match="a depth"):
+        spirv.translate(produce("spirv15", image, "-cl-std=CL2.0", require=require))
     with pytest.raises(ProgramError, match="spirv32"):
         spirv.translate(produce("spirv15", SMALL, "-target", "spir64"))
 

@@ -46,7 +46,8 @@ def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
     if job.goal == "bitcode":
         program.check(module.clone(), job.profile)
         return bytes(module.as_bitcode())
-    ir = program.lower(module, job.profile, job.reduce_strength)
+    ir, kept = program.lower(module, job.profile, job.reduce_strength)
     from vc4rt.compiler.backend import compile_module
 
-    return compile_module(ir, job.profile, each=forked_map if len(ir) > _WORTH_FORKING else map)
+    each = forked_map if len(ir) > _WORTH_FORKING else map
+    return compile_module(ir, job.profile, each=each, kept=kept)

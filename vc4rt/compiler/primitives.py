@@ -25,6 +25,8 @@ __VC4_PURE unsigned __vc4_mul24(unsigned a, unsigned b);
 """
 HARDWARE = frozenset(re.findall(r"__vc4_\w+", DECLARATIONS))
 ANY_VALUE = "vc4.any."  # and a type: a value that LLVM cannot know, and the back end may choose
+# A kernel's metadata that lists the arguments which choose how it works, such as a pixel format.
+MODES = "vc4.modes"
 
 WORK_ITEM = frozenset(
     {

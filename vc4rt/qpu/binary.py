@@ -22,6 +22,7 @@ from typing import Any
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.qpu import claims
 from vc4rt.qpu.executable import MAX_VARIABLE_ALIGNMENT, Code, Executable, Kernel, Uniform, Version
+from vc4rt.qpu.images import lowered_parameters
 from vc4rt.qpu.isa import INSTRUCTION_BYTES
 from vc4rt.qpu.shape import Bits
 from vc4rt.signature import AddressSpace, BinaryType
@@ -195,7 +196,10 @@ def _check_version(version: Version, general: Kernel | None) -> None:
     shape, parameters = version.shape, version.kernel.signature.parameters
     _require(general and general.signature.parameters == parameters, "a version fits no kernel")
     lengths = {len(shape.local_bytes), len(shape.alignments), len(shape.values)}
-    _require(lengths == {len(parameters)}, "a version's shape does not fit its kernel")
+    _require(
+        lengths == {len(lowered_parameters(parameters))},
+        "a version's shape does not fit its kernel",
+    )
     _check_kernel(version.kernel)
 
 
@@ -209,13 +213,18 @@ def _check_kernel(kernel: Kernel) -> None:
             parameter.space is AddressSpace.PRIVATE or parameter.size == 4,
             "a pointer is not 4 bytes long",
         )
+        _require(parameter.size == 4 or not parameter.sampler, "a sampler is not 4 bytes long")
+        _require(
+            parameter.space is AddressSpace.GLOBAL or not parameter.image, "an image is not global"
+        )
     _require(all((*(kernel.tile or ()), *(kernel.busy_size or ()))), "a tile's size is zero")
     _require(signature.local_bytes or not kernel.fresh_local, "a kernel's local sizes disagree")
     _check_alignment(kernel.local_alignment)
     _require(kernel.ram_local_bytes <= signature.local_bytes, "a kernel's local sizes disagree")
-    roles = kernel.hints.roles if kernel.hints else signature.parameters
-    _require(len(roles) == len(signature.parameters), "a kernel's hints do not fit it")
-    words = sum(-(-parameter.size // 4) for parameter in signature.parameters)
+    parameters = lowered_parameters(signature.parameters)
+    roles = kernel.hints.roles if kernel.hints else parameters
+    _require(len(roles) == len(parameters), "a kernel's hints do not fit it")
+    words = sum(-(-parameter.size // 4) for parameter in parameters)
     _require(words <= MAX_UNIFORMS, f"a kernel takes more than {MAX_UNIFORMS:,} words")
     for code in filter(None, (kernel.code, kernel.aliased_code)):
         _check_code(code, words)

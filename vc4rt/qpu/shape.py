@@ -18,13 +18,14 @@ class Role(StrEnum):
     OFFSET = "offset"  # it is added to an address
     BOUND = "bound"  # it ends a loop, limits an index or divides data
     STRIDE = "stride"  # it multiplies or divides an index
+    MODE = "mode"  # it is a sampler, or part of an image's format
 
 
 @dataclass(frozen=True)
 class Hints:
     """What the general compilation learnt, for deciding on specialised code without the text."""
 
-    roles: tuple[Role, ...]  # of each parameter
+    roles: tuple[Role, ...]  # of each lowered parameter
     loops: bool
     barriers: bool
 
@@ -34,7 +35,7 @@ class LaunchShape:
     """Code that was made for a shape is right for every launch that the shape `covers`.
 
     The sizes and the offset have one entry for each dimension. The last three fields have one for
-    each of the kernel's parameters, whatever its kind.
+    each of the kernel's lowered parameters, whatever its kind.
     """
 
     global_size: tuple[int, ...] | None  # None if left open

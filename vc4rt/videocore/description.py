@@ -26,18 +26,18 @@ _INTERMEDIATE_FORMS = {
     "cl_khr_il_program": ("IL_VERSION", " ".join(f"SPIR-V_1.{minor}" for minor in range(7))),
     "cl_khr_spir": ("SPIR_VERSIONS", "1.2"),
 }
-_IMAGE_LIMITS = (
-    "IMAGE2D_MAX_HEIGHT",
-    "IMAGE2D_MAX_WIDTH",
-    "IMAGE3D_MAX_DEPTH",
-    "IMAGE3D_MAX_HEIGHT",
-    "IMAGE3D_MAX_WIDTH",
-    "IMAGE_MAX_ARRAY_SIZE",
-    "IMAGE_MAX_BUFFER_SIZE",
-    "MAX_READ_IMAGE_ARGS",
-    "MAX_SAMPLERS",
-    "MAX_WRITE_IMAGE_ARGS",
-)
+_IMAGE_LIMITS = {
+    "IMAGE2D_MAX_HEIGHT": 8192,
+    "IMAGE2D_MAX_WIDTH": 8192,
+    "IMAGE3D_MAX_DEPTH": 2048,
+    "IMAGE3D_MAX_HEIGHT": 2048,
+    "IMAGE3D_MAX_WIDTH": 2048,
+    "IMAGE_MAX_ARRAY_SIZE": 2048,
+    "IMAGE_MAX_BUFFER_SIZE": 1 << 24,
+    "MAX_READ_IMAGE_ARGS": 128,
+    "MAX_SAMPLERS": 16,
+    "MAX_WRITE_IMAGE_ARGS": 64,
+}
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,9 @@ def describe(chip: Chip, profile: Profile) -> dict[str, object]:
         "MAX_CONSTANT_ARGS": 64,
         "LOCAL_MEM_TYPE": _LOCAL_MEMORY_IS_GLOBAL,
         "LOCAL_MEM_SIZE": 32 << 10,
+        "IMAGE_SUPPORT": profile.images,
+        **{name: limit * profile.images for name, limit in _IMAGE_LIMITS.items()},
         # What it lacks
-        "IMAGE_SUPPORT": False,
-        **dict.fromkeys(_IMAGE_LIMITS, 0),
         "PARTITION_MAX_SUB_DEVICES": 0,
         "PARTITION_PROPERTIES": (0,),
         "PARTITION_AFFINITY_DOMAIN": 0,

@@ -28,12 +28,13 @@ def explain(error: AddressError, launch: KernelLaunch, code: Code | None, code_a
         message = _place(code, error.instruction, claims.call_index(link_offset)) + message
         claim = claims.claim_at(code.claims, error.instruction, link_offset)
     parameters = launch.program.kernels[launch.kernel].parameters
+    arguments = launch.arguments[: len(parameters)]  # the fields of images follow
     pointers = [
         (
             each.name or str(index),
             region_of(value, True) if isinstance(value, Span) else NULL_REGION,
         )
-        for index, (each, value) in enumerate(zip(parameters, launch.arguments, strict=True))
+        for index, (each, value) in enumerate(zip(parameters, arguments, strict=True))
         if each.space in (AddressSpace.GLOBAL, AddressSpace.CONSTANT)
     ]
     meant = [each for index, each in enumerate(pointers) if claim.allows(index, len(pointers))]

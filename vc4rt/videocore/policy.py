@@ -10,9 +10,11 @@ import math
 from dataclasses import replace
 
 from vc4rt.plugins.contracts import KernelLaunch, Span
+from vc4rt.qpu.images import lowered_parameters
 from vc4rt.qpu.isa import LANES
 from vc4rt.qpu.shape import Bits, Hints, LaunchShape, Role, alignment_of
 from vc4rt.signature import Signature
+from vc4rt.videocore.images import lowered
 from vc4rt.videocore.kernels import region_of, written_overlap
 
 FEWEST_ITEMS = LANES  # no smaller launch is large
@@ -39,7 +41,7 @@ def is_large(launch: KernelLaunch, signature: Signature, hints: Hints) -> bool:
         return True
     bounds = [
         _magnitude(argument)
-        for argument, role in zip(launch.arguments, hints.roles, strict=True)
+        for argument, role in zip(lowered(launch.arguments), hints.roles, strict=True)
         if isinstance(argument, bytes) and role in (Role.BOUND, Role.STRIDE)
     ]
     return hints.loops and items * max(bounds, default=0) >= _MANY_ITERATIONS
@@ -48,7 +50,8 @@ def is_large(launch: KernelLaunch, signature: Signature, hints: Hints) -> bool:
 def exact_shape(launch: KernelLaunch, signature: Signature) -> LaunchShape:
     """Return all that there is to know. Every short value is taken for an integer."""
     regions, alignments, values = [], [], []
-    for argument, parameter in zip(launch.arguments, signature.parameters, strict=True):
+    arguments, parameters = lowered(launch.arguments), lowered_parameters(signature.parameters)
+    for argument, parameter in zip(arguments, parameters, strict=True):
         number = value = None
         if isinstance(argument, Span):
             regions.append(region_of(argument, parameter.writes))
@@ -62,7 +65,7 @@ def exact_shape(launch: KernelLaunch, signature: Signature) -> LaunchShape:
         launch.local_size or _required(signature, len(launch.global_size)),
         launch.global_offset,
         written_overlap(regions),
-        tuple(each if isinstance(each, int) else 0 for each in launch.arguments),
+        tuple(each if isinstance(each, int) else 0 for each in arguments),
         tuple(alignments),
         tuple(values),
     )
@@ -71,10 +74,11 @@ def exact_shape(launch: KernelLaunch, signature: Signature) -> LaunchShape:
 def shape_to_compile(exact: LaunchShape, launch: KernelLaunch, hints: Hints) -> LaunchShape:
     """Forget what would not help, or is likely to differ in the next launch."""
     alignments, values = list(exact.alignments), list(exact.values)
+    arguments = lowered(launch.arguments)
     integers = [
         (index, _magnitude(argument), role)
-        for index, (argument, role) in enumerate(zip(launch.arguments, hints.roles, strict=True))
-        if isinstance(argument, bytes)
+        for index, (argument, role) in enumerate(zip(arguments, hints.roles, strict=True))
+        if isinstance(argument, bytes) and role is not Role.MODE  # a mode is always kept
     ]
     strides = [value for _, value, role in integers if role is Role.STRIDE and value]
     for index, value, role in integers:
@@ -120,7 +124,7 @@ def _required(signature: Signature, dimensions: int) -> tuple[int, ...] | None:
 
 
 def _buffer_sizes(launch: KernelLaunch) -> list[int]:
-    return [argument.size for argument in launch.arguments if isinstance(argument, Span)]
+    return [argument.size for argument in lowered(launch.arguments) if isinstance(argument, Span)]
 
 
 def _magnitude(argument: bytes) -> int:

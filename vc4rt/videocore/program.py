@@ -17,10 +17,12 @@ from vc4rt.plugins.contracts import BuildRequest, Job, KernelLaunch, Memory, Pro
 from vc4rt.profiles import Profile
 from vc4rt.qpu import binary, vc4c
 from vc4rt.qpu.executable import Executable, Version
+from vc4rt.qpu.images import lowered_parameters
 from vc4rt.qpu.launch import align_up
 from vc4rt.signature import BinaryType, Signature
 from vc4rt.videocore.allocator import align
 from vc4rt.videocore.device import VideoCoreDevice, address_of
+from vc4rt.videocore.images import lowered
 from vc4rt.videocore.jobs import KernelJob
 from vc4rt.videocore.kernels import LoadedKernel, NativeKernel, Vc4cKernel
 from vc4rt.videocore.versions import Versions
@@ -62,6 +64,7 @@ class Program:
         self.log = log
         self.kernels: dict[str, Signature] = {}
         self.loaded: dict[str, LoadedKernel] = {}
+        self._with_images: set[str] = set()  # or with samplers
         self._device = device
         self._memory: Memory | None = None
         self._versions: Versions | None = None
@@ -90,6 +93,8 @@ class Program:
 
     def _start(self, launch: KernelLaunch, version: Version | None) -> Job:
         loaded = self.loaded[launch.kernel]
+        if launch.kernel in self._with_images:
+            launch = replace(launch, arguments=lowered(launch.arguments))
         if isinstance(loaded, NativeKernel):
             return KernelJob(self._device, launch, loaded.call(launch, version))
         return KernelJob(self._device, launch, loaded.call(launch))
@@ -105,7 +110,10 @@ class Program:
         memory.write(data_address - address_of(memory), np.frombuffer(data, np.uint8))
         for kernel in executable.kernels:
             name = kernel.signature.name
-            admitted = replace(kernel, signature=self.kernels[name])
+            parameters = lowered_parameters(kernel.signature.parameters)
+            admitted = replace(kernel, signature=replace(self.kernels[name], parameters=parameters))
+            if _takes_images(kernel.signature):
+                self._with_images.add(name)
             self.loaded[name] = NativeKernel(admitted, addresses, data, data_address)
 
     def _load_vc4c(self, module: vc4c.Module) -> None:
@@ -144,10 +152,16 @@ def _unmet_need(signature: Signature, prints: bool, profile: Profile) -> str | N
         return f"work-groups of {group}"
     if prints and not profile.printf:
         return "printf"
+    if not profile.images and _takes_images(signature):
+        return "images and samplers"
     types = (parameter.base_type for parameter in signature.parameters)
     if not profile.int64 and any(re.fullmatch(r"u?long\d*\**", name) for name in types):
         return "64-bit integers"
     return None
+
+
+def _takes_images(signature: Signature) -> bool:
+    return any(each.image or each.sampler for each in signature.parameters)
 
 
 def _relocated(executable: Executable, address: int) -> bytes:

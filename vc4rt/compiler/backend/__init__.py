@@ -14,6 +14,7 @@ from vc4rt.compiler.backend.inspector import Dump, Inspector
 from vc4rt.compiler.backend.lowering.kernel import KernelLowering, Lowered
 from vc4rt.compiler.llvm import module as llvm
 from vc4rt.compiler.llvm import parser
+from vc4rt.compiler.llvm.flow import Loop
 from vc4rt.errors import BuildError, ErrorCode
 from vc4rt.profiles import Profile
 from vc4rt.qpu.executable import Code, Executable, Kernel
@@ -34,9 +35,12 @@ _PASSES = (
 
 
 def compile_module(
-    text: str, profile: Profile, dump: Dump | None = None, each: Mapper = map
+    text: str, profile: Profile, dump: Dump | None = None, each: Mapper = map, kept: str = ""
 ) -> Executable:
-    """Compile every kernel. Only primitives and subroutines may still be called."""
+    """Compile every kernel. Only primitives and subroutines may still be called.
+
+    The result keeps the text for specialising, or else ``kept``.
+    """
     file = parser.source_file(text)
     try:
         module = parser.parse(text)
@@ -50,7 +54,7 @@ def compile_module(
         message = f"{file}: error: control flow is nested too deeply"
         raise BuildError(ErrorCode.BUILD_PROGRAM_FAILURE, message) from None
     data, relocations = bytes(constants.data), tuple(constants.relocations)
-    packed = zlib.compress(text.encode())
+    packed = zlib.compress((kept or text).encode())
     return Executable(tuple(kernels), data, relocations, packed, (), constants.alignment)
 
 
@@ -106,7 +110,7 @@ def _kernel(
     local = lowering.placement.local
     hints = Hints(
         roles(kernel, lowering.flow, lowering.accesses),
-        bool(lowering.flow.loops),
+        not all(map(_is_in_library, lowering.flow.loops)),
         lowering.uses_barriers,
     )
     return Kernel(
@@ -123,6 +127,12 @@ def _kernel(
         ram_local_bytes=local.second_bytes,
         ram_local_words=local.second_words,
     )
+
+
+def _is_in_library(loop: Loop) -> bool:
+    """Such a loop is short: it runs over a vector's elements, or the channels of a pixel."""
+    branches = (loop.blocks[source].body[-1] for source, _ in loop.exits())
+    return any(branch.location and branch.location.builtin for branch in branches)
 
 
 def _code(lowered: Lowered, dump: Dump | None) -> Code:

@@ -15,4 +15,5 @@ def source_to_ir(source: str, options: str = "", profile: Profile = DEFAULT) -> 
     from vc4rt.compiler.job import Input, Language
 
     given = Input(Language.OPENCL_C, source.encode(), "program.cl")
-    return program.lower(program.read(given, parse_options(options), {}, profile).module, profile)
+    module = program.read(given, parse_options(options), {}, profile).module
+    return program.lower(module, profile).text

@@ -20,6 +20,7 @@ _FLOAT_ARITHMETIC = {"fadd", "fsub", "fmul", "fdiv", "frem", "fneg", "fcmp"}
 _FLOAT_ARITHMETIC |= {cast for cast in CASTS if "fp" in cast}
 _IMAGE_TYPES = ('target("spirv.Image', 'target("spirv.Sample')
 _NO_HALF = "'half' arithmetic is not supported by this device; use vload_half and vstore_half"
+_NO_IMAGES = "images and samplers are not supported in the {} profile"
 _NO_LONG = "64-bit integers ('long' and 'ulong') are not supported in the {} profile"
 
 
@@ -73,20 +74,24 @@ def _type_faults(type_: Type, profile: Profile, allow_long: bool = False) -> Ite
         yield f"'double{type_.count or ''}' is not supported by this device"
     if scalar.kind == "int" and scalar.bits >= 64 and not (profile.int64 or allow_long):
         yield _NO_LONG.format(profile.name)
-    if scalar.name.startswith(_IMAGE_TYPES):
-        yield "images are not supported by this device"
+    if scalar.name.startswith(_IMAGE_TYPES) and not profile.images:
+        yield _NO_IMAGES.format(profile.name)
 
 
 def _parameter_faults(function: Function, profile: Profile) -> Iterator[str]:
     for argument in function.arguments:
         yield from _type_faults(argument.type, profile)
     for name in map(str, function.metadata.get("kernel_arg_base_type", ())):
-        if re.fullmatch(r"image\dd\w*_t|sampler_t", name):
-            yield "images and samplers are not supported by this device"
+        if re.fullmatch(r"image\dd\w*_t|sampler_t", name) and not profile.images:
+            yield _NO_IMAGES.format(profile.name)
+        if re.fullmatch(r"image2d\w*_(depth|msaa)_t", name):
+            yield f"'{name}' is not supported by this device"
         if double := re.match(r"double\d*\b", name):
             yield f"'{double[0]}' is not supported by this device"
         if re.match(r"u?long\d*\b", name) and not profile.int64:
             yield _NO_LONG.format(profile.name)
+    if "read_write" in function.metadata.get("kernel_arg_access_qual", ()):
+        yield "'read_write' images are not supported by this device"
 
 
 def check_defined(module: Module, missing: Container[str]) -> None:

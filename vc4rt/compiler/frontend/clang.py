@@ -91,7 +91,7 @@ def _language(profile: Profile, version: int, more: tuple[str, ...] = ()) -> lis
         f"-cl-std=CL{version // 100}.{version // 10 % 10}",
         f"-cl-ext={known}",
         *(f"-U{name}" for name in ("__IMAGE_SUPPORT__", *extensions.REGISTRY)),
-        *(f"-D{name}=1" for name in offered),
+        *(f"-D{name}=1" for name in (*offered, *["__IMAGE_SUPPORT__"] * profile.images)),
         # Without this clang declares no built-in that takes a global, local or private pointer.
         "-D__opencl_c_named_address_space_builtins=1",
     ]

@@ -110,10 +110,12 @@ _HOST = (
 def device_extensions(profile: Profile) -> tuple[str, ...]:
     """Return the device's extensions, where it has a compiler."""
     int64 = ("cles_khr_int64",) if profile.int64 else ()
-    return (*_HOST, "cl_khr_byte_addressable_store", *_ATOMICS, *int64)
+    images = ("cl_khr_3d_image_writes",) if profile.images else ()
+    return (*_HOST, "cl_khr_byte_addressable_store", *_ATOMICS, *int64, *images)
 
 
 def offered(profile: Profile, version: int) -> tuple[str, ...]:
     """Return the extensions and features whose macros a kernel sees in this OpenCL C version."""
-    names = (*device_extensions(profile), *(("__opencl_c_int64",) if profile.int64 else ()))
+    features = ["int64"] * profile.int64 + ["images", "3d_image_writes"] * profile.images
+    names = (*device_extensions(profile), *(f"__opencl_c_{name}" for name in features))
     return tuple(name for name in names if name in _HOST or REGISTRY[name].since <= version)

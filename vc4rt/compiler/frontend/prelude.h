@@ -121,11 +121,53 @@ int printf(__constant const char *format, ...) __attribute__((format(printf, 1, 
 #define M_SQRT1_2_F 0.7071067811865476f
 #define M_SQRT1_2 M_SQRT1_2_F
 
-// What the device lacks is an error wherever it is named.
-#define image1d_t _Pragma("GCC error \"images are not supported by this device\"") image1d_t
-#define image1d_array_t _Pragma("GCC error \"images are not supported by this device\"") image1d_array_t
-#define image1d_buffer_t _Pragma("GCC error \"images are not supported by this device\"") image1d_buffer_t
-#define image2d_t _Pragma("GCC error \"images are not supported by this device\"") image2d_t
-#define image2d_array_t _Pragma("GCC error \"images are not supported by this device\"") image2d_array_t
-#define image3d_t _Pragma("GCC error \"images are not supported by this device\"") image3d_t
-#define sampler_t _Pragma("GCC error \"samplers are not supported by this device\"") sampler_t
+#ifdef __IMAGE_SUPPORT__
+#define CLK_NORMALIZED_COORDS_FALSE 0
+#define CLK_NORMALIZED_COORDS_TRUE 1
+#define CLK_ADDRESS_NONE 0
+#define CLK_ADDRESS_CLAMP_TO_EDGE 2
+#define CLK_ADDRESS_CLAMP 4
+#define CLK_ADDRESS_REPEAT 6
+#define CLK_ADDRESS_MIRRORED_REPEAT 8
+#define CLK_FILTER_NEAREST 0x10
+#define CLK_FILTER_LINEAR 0x20
+
+#define CLK_R 0x10B0
+#define CLK_A 0x10B1
+#define CLK_RG 0x10B2
+#define CLK_RA 0x10B3
+#define CLK_RGB 0x10B4
+#define CLK_RGBA 0x10B5
+#define CLK_BGRA 0x10B6
+#define CLK_ARGB 0x10B7
+#define CLK_INTENSITY 0x10B8
+#define CLK_LUMINANCE 0x10B9
+#define CLK_Rx 0x10BA
+#define CLK_RGx 0x10BB
+#define CLK_RGBx 0x10BC
+
+#define CLK_SNORM_INT8 0x10D0
+#define CLK_SNORM_INT16 0x10D1
+#define CLK_UNORM_INT8 0x10D2
+#define CLK_UNORM_INT16 0x10D3
+#define CLK_UNORM_SHORT_565 0x10D4
+#define CLK_UNORM_SHORT_555 0x10D5
+#define CLK_UNORM_INT_101010 0x10D6
+#define CLK_SIGNED_INT8 0x10D7
+#define CLK_SIGNED_INT16 0x10D8
+#define CLK_SIGNED_INT32 0x10D9
+#define CLK_UNSIGNED_INT8 0x10DA
+#define CLK_UNSIGNED_INT16 0x10DB
+#define CLK_UNSIGNED_INT32 0x10DC
+#define CLK_HALF_FLOAT 0x10DD
+#define CLK_FLOAT 0x10DE
+#else
+// What the profile lacks is an error wherever it is named.
+#define image1d_t _Pragma("GCC error \"images are not supported in this profile\"") image1d_t
+#define image1d_array_t _Pragma("GCC error \"images are not supported in this profile\"") image1d_array_t
+#define image1d_buffer_t _Pragma("GCC error \"images are not supported in this profile\"") image1d_buffer_t
+#define image2d_t _Pragma("GCC error \"images are not supported in this profile\"") image2d_t
+#define image2d_array_t _Pragma("GCC error \"images are not supported in this profile\"") image2d_array_t
+#define image3d_t _Pragma("GCC error \"images are not supported in this profile\"") image3d_t
+#define sampler_t _Pragma("GCC error \"samplers are not supported in this profile\"") sampler_t
+#endif

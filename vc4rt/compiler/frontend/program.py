@@ -12,9 +12,9 @@ import llvmlite.binding as llvm
 
 from vc4rt.compiler import primitives
 from vc4rt.compiler.diagnostics import MalformedError, ProgramError
-from vc4rt.compiler.frontend import checks, clang, native, passes
+from vc4rt.compiler.frontend import checks, clang, modes, native, passes
 from vc4rt.compiler.frontend.options import Options
-from vc4rt.compiler.frontend.passes import float_calls, vector_stores
+from vc4rt.compiler.frontend.passes import float_calls, images, vector_stores
 from vc4rt.compiler.job import Input, Language
 from vc4rt.compiler.llvm.module import Module, UnsupportedError
 from vc4rt.compiler.llvm.parser import parse
@@ -31,6 +31,11 @@ class Translated(NamedTuple):
     module: llvm.ModuleRef
     log: str = ""
     included: frozenset[str] = frozenset()
+
+
+class Lowered(NamedTuple):
+    text: str
+    kept: str
 
 
 def read(
@@ -73,7 +78,7 @@ def _lacks_inline_kernels(module: llvm.ModuleRef) -> bool:
 
 def _may_lack_inline_functions(module: llvm.ModuleRef) -> bool:
     """Built-in functions are declared too, and all their names are mangled."""
-    lacking = _undefined(module)
+    lacking = {name for name in _undefined(module) if not images.is_builtin(name)}
     if any(not name.startswith("_Z") for name in lacking):
         return True
     if lacking:
@@ -121,7 +126,7 @@ def complete(module: llvm.ModuleRef, profile: Profile) -> llvm.ModuleRef:
     Nothing has been optimised yet, so the result still has every access that the source makes.
     """
     parsed = check(module, profile)
-    edits = [run(parsed) for run in (vector_stores.narrow, float_calls.use_library)]
+    edits = [run(parsed) for run in (images.lower, vector_stores.narrow, float_calls.use_library)]
     if any(edits):
         module = native.from_model(parsed)
     module = _with_builtins(module)
@@ -130,11 +135,13 @@ def complete(module: llvm.ModuleRef, profile: Profile) -> llvm.ModuleRef:
     return module
 
 
-def lower(module: llvm.ModuleRef, profile: Profile, reduce_strength: bool = True) -> str:
-    """Return the text that the back end takes. It is whole, and so can be kept for later."""
+def lower(module: llvm.ModuleRef, profile: Profile, reduce_strength: bool = True) -> Lowered:
+    """Return the text that the back end takes, and the text to keep for specialising."""
     module = complete(module, profile)
+    template = modes.template(module)
     with _as_build_errors():
-        return passes.optimise(module, reduce_strength)
+        text = passes.optimise(module, reduce_strength)
+    return Lowered(text, template or text)
 
 
 @contextmanager

@@ -154,6 +154,21 @@ def replace_uses(function: Function, values: Mapping[str, Operand]) -> None:
         made.operands = list(map(final, made.operands))
 
 
+def replace_types(function: Function, new: Callable[[Type], Type]) -> None:
+    """Replace each type that a function names, also as the element of an array."""
+
+    def replaced(type_: Type) -> Type:
+        if type_.kind == "array":
+            return replace(type_, members=(replaced(type_.members[0]),))
+        return new(type_)
+
+    function.result = replaced(function.result)
+    function.arguments = [replace(each, type=replaced(each.type)) for each in function.arguments]
+    for made in function.instructions():
+        made.type, made.element = replaced(made.type), replaced(made.element)
+        made.operands = [Operand(replaced(o.type), o.value, o.text) for o in made.operands]
+
+
 def definitions(function: Function) -> dict[object, Instruction]:
     """Return the instruction that makes each named value. Any operand's value serves as a key."""
     return {made.name: made for made in function.instructions() if made.name}

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from vc4rt.compiler.llvm.metadata import Metadata
 from vc4rt.compiler.llvm.types import VOID, Type
-from vc4rt.compiler.primitives import source_name
+from vc4rt.compiler.primitives import MODES, source_name
 from vc4rt.qpu.location import Location
 
 BINARY = frozenset(
@@ -132,6 +132,12 @@ class Function:
     @property
     def is_kernel(self) -> bool:
         return "spir_kernel" in self.keywords
+
+    @property
+    def modes(self) -> list[int]:
+        """The positions of the arguments that choose how a kernel works."""
+        listed = (item.value for item in self.metadata.get(MODES, ()) if isinstance(item, Operand))
+        return [n for n in listed if isinstance(n, int) and n < len(self.arguments)]
 
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks.values():

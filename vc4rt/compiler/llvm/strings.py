@@ -26,5 +26,10 @@ def quote(name: str) -> str:
     """Return a name as LLVM spells it after a sigil."""
     if re.fullmatch(r"[-A-Za-z._][-\w.]*|\d+", name, re.ASCII):
         return name
-    plain = (chr(n) if 32 <= n < 127 and n not in b'"\\' else f"\\{n:02X}" for n in name.encode())
+    return quoted(name)
+
+
+def quoted(text: str) -> str:
+    """Return a string as LLVM spells it."""
+    plain = (chr(n) if 32 <= n < 127 and n not in b'"\\' else f"\\{n:02X}" for n in text.encode())
     return f'"{"".join(plain)}"'

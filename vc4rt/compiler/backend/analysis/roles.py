@@ -27,7 +27,8 @@ def roles(kernel: Kernel, flow: Flow, accesses: Accesses) -> tuple[Role, ...]:
     strides, bounds = uses.sources(uses.strides()), uses.sources(uses.bounds())
     # What is compared with an id and also added to an index is a position, such as a pivot's.
     bounds -= uses.sources(uses.buffer_pointers, lambda made: not _chooses(made))
-    ranked = (Role.STRIDE, strides), (Role.BOUND, bounds), (Role.OFFSET, uses.addressing)
+    ranked = [(Role.MODE, {kernel.arguments[index].name for index in kernel.modes})]
+    ranked += (Role.STRIDE, strides), (Role.BOUND, bounds), (Role.OFFSET, uses.addressing)
     return tuple(
         next((role for role, names in ranked if argument.name in names), Role.NONE)
         if argument.type.kind == "int"

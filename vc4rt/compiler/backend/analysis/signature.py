@@ -5,13 +5,20 @@ from __future__ import annotations
 from vc4rt.compiler.backend.analysis.accesses import Accesses
 from vc4rt.compiler.llvm.module import Kernel, Operand
 from vc4rt.compiler.llvm.types import Type
-from vc4rt.signature import AddressSpace, Parameter
+from vc4rt.images import ImageType
+from vc4rt.qpu.images import FIELDS
+from vc4rt.signature import AccessQualifier, AddressSpace, Parameter
 
 _INTEGER_NAMES = {8: "char", 16: "short", 32: "int", 64: "long"}
+_IMAGES = {kind.type_name: kind for kind in ImageType}
+_ACCESS = {"write_only": AccessQualifier.WRITE_ONLY}
 
 
 def parameters(kernel: Kernel, accesses: Accesses) -> tuple[Parameter, ...]:
-    """IR from elsewhere may lack the metadata; the types then say what they can."""
+    """Return those that the source declares, without the fields of its images.
+
+    IR from elsewhere may lack the metadata; the types then say what they can.
+    """
 
     def text(key: str, index: int) -> str:
         items = kernel.metadata.get(f"kernel_arg_{key}", [])
@@ -24,6 +31,8 @@ def parameters(kernel: Kernel, accesses: Accesses) -> tuple[Parameter, ...]:
         base_type = text("base_type", i)
         if not base_type or (type_.kind == "vector" and "__attribute__" in base_type):
             base_type = _type_name(type_, signed=not base_type.startswith("u"))
+        image = _IMAGES.get(base_type)
+        access = _ACCESS.get(text("access_qual", i), AccessQualifier.READ_ONLY)
         made.append(
             Parameter(
                 name=text("name", i) or f"arg{i}",
@@ -34,9 +43,12 @@ def parameters(kernel: Kernel, accesses: Accesses) -> tuple[Parameter, ...]:
                 qualifiers=tuple(text("type_qual", i).split()),
                 reads=is_pointer and argument.name in accesses.read,
                 writes=is_pointer and argument.name in accesses.written,
+                image=image,
+                access=access if image else AccessQualifier.NONE,
+                sampler=base_type == "sampler_t",
             )
         )
-    return tuple(made)
+    return tuple(made[: len(made) - len(FIELDS) * sum(bool(each.image) for each in made)])
 
 
 def group_size(kernel: Kernel, key: str = "reqd_work_group_size") -> tuple[int, int, int] | None:

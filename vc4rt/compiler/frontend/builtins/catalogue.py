@@ -30,7 +30,7 @@ _GROUPS = {
 _ITEM = re.compile(
     r"^//:(?P<ranges>.*)"
     r"|^#define (?P<macro>\w+)(?:.*\\\n)*.*"
-    r"|^typedef .* (?P<type>\w+);"
+    r"|^typedef (?:.*|struct \{\n(?:.*\n)+?\}) (?P<type>\w+);"
     r"|^constant \w+ (?P<table>\w+)\[[^;]*;"
     r"|^(?P<marks>(?:static |HEAVY )*)"
     r"(?P<code>[\w$]+ (?P<function>[\w$]+)\([^{]*\{(?:.*\} *$|(?:.*\n)+?\}))",

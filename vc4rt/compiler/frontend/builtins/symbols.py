@@ -18,6 +18,7 @@ _SCALARS = {
     "f": "float",
     "Dh": "half",
     "9ocl_event": "event_t",
+    "5Image": "Image",  # the library's own, for which `passes/images.py` makes symbols
     "12memory_order": "int",
     "12memory_scope": "int",
 }

@@ -27,16 +27,17 @@ _ARRAY_GAIN = 3000  # instructions that unrolling may add for each array that it
 _MOST_BLOCKS = 1200  # in a kernel; the full optimiser takes time in the square of their number
 
 
-def keep_only(module: llvm.ModuleRef, kernels: Container[str]) -> None:
-    """Remove all that the kernels do not reach."""
+def keep_only(module: llvm.ModuleRef, names: Container[str]) -> None:
+    """Remove all that these kernels and variables do not reach."""
     for function in module.functions:
         if not function.is_declaration:
-            function.linkage = "external" if function.name in kernels else "internal"
+            function.linkage = "external" if function.name in names else "internal"
     for variable in module.global_variables:
         if variable.name in ("llvm.used", "llvm.compiler.used", "llvm.global.annotations"):
             variable.name = "vc4.unused"  # or it would keep what it lists
         if not variable.is_declaration and not variable.name.startswith("llvm."):
-            variable.linkage = "internal"
+            # LLVM reads a weak one's value, but neither drops, splits, merges nor realigns it.
+            variable.linkage = "weak_odr" if variable.name in names else "internal"
     _run(module, "global_dead_code_eliminate")
 
 

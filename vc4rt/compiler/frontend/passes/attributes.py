@@ -10,7 +10,8 @@ import dataclasses
 import re
 
 from vc4rt.compiler import primitives
-from vc4rt.compiler.llvm.module import Attributes, Function, Module, Operand
+from vc4rt.compiler.llvm.editing import replace_types
+from vc4rt.compiler.llvm.module import Attributes, Function, Module
 from vc4rt.compiler.llvm.types import POINTER, Type
 from vc4rt.signature import AddressSpace
 
@@ -42,7 +43,7 @@ def replace(module: Module) -> None:
                 made.attributes = [_only(words, *kept) for words in made.attributes]
                 made.suffix = ""
         if has_events:
-            _make_events_pointers(function)
+            replace_types(function, _event_as_pointer)
         _name_vector_types(module, function)
 
 
@@ -76,19 +77,9 @@ def _has_event(function: Function) -> bool:
     return any(type_.name == _EVENT for type_ in types)
 
 
-def _make_events_pointers(function: Function) -> None:
+def _event_as_pointer(type_: Type) -> Type:
     """That is what event_t is in older compilers' IR, which must agree with our library's."""
-
-    def plain(type_: Type) -> Type:
-        if type_.kind == "array":
-            return dataclasses.replace(type_, members=(plain(type_.members[0]),))
-        return POINTER if type_.name == _EVENT else type_
-
-    function.result = plain(function.result)
-    function.arguments = [dataclasses.replace(a, type=plain(a.type)) for a in function.arguments]
-    for made in function.instructions():
-        made.type, made.element = plain(made.type), plain(made.element)
-        made.operands = [Operand(plain(o.type), o.value, o.text) for o in made.operands]
+    return POINTER if type_.name == _EVENT else type_
 
 
 def _name_vector_types(module: Module, function: Function) -> None:

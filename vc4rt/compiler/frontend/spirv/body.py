@@ -15,7 +15,7 @@ Handler = Callable[["Body", Instruction], Value | None]
 _NO_RESULT = frozenset(
     {"Label", "Store", "CopyMemory", "CopyMemorySized", "AtomicStore", "GroupWaitEvents"}
     | {"ControlBarrier", "MemoryBarrier", "LoopMerge", "Branch", "BranchConditional", "Switch"}
-    | {"Return", "ReturnValue", "Unreachable"}
+    | {"Return", "ReturnValue", "Unreachable", "ImageWrite"}
 )
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from vc4rt.images import ImageType
+
 
 def _numbered(text: str) -> dict[int, str]:
     """Each name has the number after the one before it, unless a number stands between them."""
@@ -30,7 +32,9 @@ OPCODES = _numbered("""
     69 GenericPtrMemSemantics InBoundsPtrAccessChain Decorate MemberDecorate DecorationGroup
     GroupDecorate GroupMemberDecorate
     77 VectorExtractDynamic VectorInsertDynamic VectorShuffle CompositeConstruct CompositeExtract
-    CompositeInsert CopyObject
+    CompositeInsert CopyObject 86 SampledImage ImageSampleImplicitLod ImageSampleExplicitLod
+    95 ImageFetch 98 ImageRead ImageWrite Image ImageQueryFormat ImageQueryOrder ImageQuerySizeLod
+    ImageQuerySize ImageQueryLod ImageQueryLevels ImageQuerySamples
     109 ConvertFToU ConvertFToS ConvertSToF ConvertUToF UConvert SConvert FConvert QuantizeToF16
     ConvertPtrToU SatConvertSToU SatConvertUToS ConvertUToPtr PtrCastToGeneric GenericCastToPtr
     GenericCastToPtrExplicit Bitcast
@@ -100,6 +104,16 @@ BUILT_IN_VARIABLES = {
 
 # SPIR's address space for each storage class. An input variable is copied to private memory.
 ADDRESS_SPACES = {0: 2, 1: 0, 4: 3, 5: 1, 7: 0, 8: 4}
+# By an image's Dim, and whether it is an array.
+IMAGE_TYPES = {
+    (0, 0): ImageType.IMAGE1D,
+    (0, 1): ImageType.IMAGE1D_ARRAY,
+    (1, 0): ImageType.IMAGE2D,
+    (1, 1): ImageType.IMAGE2D_ARRAY,
+    (2, 0): ImageType.IMAGE3D,
+    (5, 0): ImageType.IMAGE1D_BUFFER,
+}
+ACCESS_QUALIFIERS = {0: "read_only", 1: "write_only", 2: "read_write"}
 ROUNDING_MODES = {0: "_rte", 1: "_rtz", 2: "_rtp", 3: "_rtn"}
 
 

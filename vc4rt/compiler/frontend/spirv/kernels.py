@@ -23,6 +23,8 @@ def kernel_text(module: Module, name: str, id: int) -> str:
     described = {
         "name": [module.names.get(id, "") for id in function.parameters],
         "type": [_type_name(kind) for kind in function.parameters.values()],
+        "base_type": [_handle_name(kind) for kind in function.parameters.values()],
+        "access_qual": [kind.access for kind in function.parameters.values()],
     }
     metadata = "".join(
         f" !kernel_arg_{tag} {module.node(', '.join(f'!{quoted(text)}' for text in texts))}"
@@ -39,6 +41,10 @@ def kernel_text(module: Module, name: str, id: int) -> str:
 def _type_name(kind: Type) -> str:
     """Tell the host that an integer may be given with either sign. Other types name themselves."""
     return f"signless {kind.with_sign(True).c_name}" if kind.scalar.kind == "int" else ""
+
+
+def _handle_name(kind: Type) -> str:
+    return kind.image.type_name if kind.image else "sampler_t" * (kind.kind == "sampler")
 
 
 def _attributes(module: Module, id: int) -> str:

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 from vc4rt.compiler.frontend.spirv import values
 from vc4rt.compiler.frontend.spirv.grammar import (
+    ACCESS_QUALIFIERS,
     ADDRESS_SPACES,
     BUILT_IN_VARIABLES,
+    IMAGE_TYPES,
     OPCODES,
     Decoration,
 )
@@ -42,7 +44,8 @@ class Function:
 
 
 class Module:
-    def __init__(self, instructions: Iterator[Instruction]) -> None:
+    def __init__(self, instructions: Iterator[Instruction], faulty_writer: bool) -> None:
+        self.faulty_writer = faulty_writer  # LLVM's own, up to version 22
         self.lines: list[str] = []
         self.functions: dict[int, Function] = {}
         self.entry_points: dict[str, int] = {}
@@ -196,8 +199,18 @@ class Module:
                 return values.pointer(ADDRESS_SPACES[storage], *pointee[:1])
             case "Function", _:
                 return Type("function", "")
-            case "Image" | "Sampler" | "SampledImage", _:
-                feature = "images or samplers"
+            case "Sampler", _:
+                return values.SAMPLER
+            case "SampledImage", (_, image):
+                return Type("struct", "{ptr, i32}", members=(self.type(image), values.SAMPLER))
+            case "Image", (_, _, dim, 0 | 2, arrayed, 0, _, _, *given) if (
+                dim,
+                arrayed,
+            ) in IMAGE_TYPES:
+                access = ACCESS_QUALIFIERS.get(given[0] if given else 0, "read_write")
+                return Type("image", "ptr", image=IMAGE_TYPES[dim, arrayed], access=access)
+            case "Image", _:
+                feature = "a depth, multisample or shader's image"
             case "Int" | "Float" | "Vector" | "Array" | "Pointer" | "ForwardPointer", _:
                 raise ValueError(f"an Op{instruction.name} has bad operands")
             case _:
@@ -218,6 +231,10 @@ class Module:
                 return Value(kind, name.removeprefix("Constant").lower())
             case "Constant":
                 return _number(kind, words)
+            case "ConstantSampler":
+                addressing, normalized, linear = instruction.take(5)[2:]
+                word = (addressing & 7) << 1 | bool(normalized) | (0x20 if linear else 0x10)
+                return Value(kind, str(word))
             case "ConstantComposite" if kind.kind in _BRACKETS:
                 text = self._joined(words).join(_BRACKETS[kind.kind])
                 return Value(kind, self._packed(instruction.operands[0], text))

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-Kind = Literal["void", "int", "float", "vector", "array", "struct", "pointer", "event", "function"]
+from vc4rt.images import ImageType
+
+Handle = Literal["event", "image", "sampler"]
+Kind = Literal["void", "int", "float", "vector", "array", "struct", "pointer", "function"] | Handle
 
 _C_NAMES = {"i8": "char", "i16": "short", "i32": "int", "i64": "long"}
 _CODES = {
@@ -23,6 +26,8 @@ _CODES = {
     "float": "f",
     "double": "d",
     "event": "9ocl_event",
+    "image": "9ocl_image",  # whose kind `passes/images.py` takes from the kernel's metadata
+    "sampler": "11ocl_sampler",
 }
 
 
@@ -36,6 +41,8 @@ class Type:
     space: int = 0  # of a pointer
     pointee: int = 0  # an id, since a struct may point to itself
     signed: bool = False  # SPIR-V's integers have no sign; it is set only to choose an overload
+    image: ImageType | None = None
+    access: str = "none"  # an image's qualifier
 
     def __str__(self) -> str:
         return self.text
@@ -66,7 +73,9 @@ class Type:
     @property
     def c_name(self) -> str:
         scalar = self.scalar
-        name = "event" if self.kind == "event" else _C_NAMES.get(scalar.text, scalar.text)
+        if self.kind in get_args(Handle):
+            return self.kind
+        name = _C_NAMES.get(scalar.text, scalar.text)
         sign = "u" if scalar.kind == "int" and not scalar.signed else ""
         return f"{sign}{name}{self.count if self.kind == 'vector' else ''}"
 
@@ -93,6 +102,7 @@ FLOATS = {
     for bits, name in {16: "half", 32: "float", 64: "double"}.items()
 }
 EVENT = Type("event", "ptr")
+SAMPLER = Type("sampler", "i32")
 
 
 class Value(NamedTuple):

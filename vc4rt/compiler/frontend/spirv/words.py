@@ -45,9 +45,8 @@ def instructions(data: bytes) -> Iterator[Instruction]:
 
 def generator(data: bytes) -> tuple[int, int]:
     """Return Khronos's number for the tool that wrote a module, and that tool's version."""
-    return divmod(
-        int.from_bytes(data[8:12], "little" if data[0] == _MAGIC & 0xFF else "big"), 1 << 16
-    )
+    is_little = data[:4] == _MAGIC.to_bytes(4, "little")
+    return divmod(int.from_bytes(data[8:12], "little" if is_little else "big"), 1 << 16)
 
 
 def string(words: Sequence[int]) -> str:

@@ -1,0 +1,143 @@
+"""Images and samplers in every form of program, and what is refused."""
+
+import numpy as np
+import pytest
+
+import vc4rt.sync
+from tests.frontend.producers import PRODUCERS, produce
+from vc4rt import BuildError
+from vc4rt.images import ImageType
+from vc4rt.signature import AccessQualifier
+
+TOUR = """
+constant sampler_t smooth = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_LINEAR;
+typedef struct { int x, y; } Shift;
+
+__attribute__((noinline)) float4 tap(read_only image2d_t from, sampler_t how, float2 at) {
+    return read_imagef(from, how, at);
+}
+
+kernel void k(read_only image2d_t in, sampler_t given, Shift shift, image3d_t volume,
+              write_only image2d_t out, global int4 *facts) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    float2 moved = convert_float2(at + (int2)(shift.x, shift.y));
+    float4 sum = tap(in, given, moved) + tap(in, smooth, moved * 0.25f) + read_imagef(in, at);
+    write_imagef(out, at, sum + convert_float4(read_imagei(volume, given, (int4)(at, 1, 0))));
+    facts[0] = get_image_dim(volume);
+    facts[1] = (int4)(get_image_dim(out), get_image_channel_order(in),
+                      get_image_channel_data_type(volume));
+}"""
+
+
+def tour(program):
+    rng = np.random.default_rng(0)
+    pixels, volume = rng.integers(0, 256, (4, 4, 4), "u1"), rng.integers(-9, 9, (2, 4, 4, 4), "i4")
+    with vc4rt.sync.open_context("qpu_sim") as ctx:
+        kernel, queue = ctx.build(program).kernel("k"), ctx.create_queue()
+        out, facts = (
+            ctx.create_image(np.zeros((4, 4, 4), "f4")),
+            ctx.create_buffer(np.zeros(8, "i4")),
+        )
+        given, shift = ctx.create_sampler(addressing="clamp"), np.int32([1, 0]).tobytes()
+        inputs = ctx.create_image(pixels), given, shift, ctx.create_image(volume)
+        queue.run(kernel, (*inputs, out, facts), (4, 4))
+        result, parameters = queue.read(out), kernel.signature.parameters
+        assert queue.read(facts).tolist() == [4, 4, 2, 0, 4, 4, 0x10B5, 0x10D9]
+    colours = pixels / 255
+    moved = np.pad(colours, [(0, 0), (0, 1), (0, 0)])[:, 1:]
+    smoothed = sum(np.roll(colours, (y, x), (0, 1)) for y in (0, 1) for x in (0, -1)) / 4
+    np.testing.assert_allclose(result, moved + smoothed + colours + volume[1], atol=1e-5)
+    return parameters
+
+
+def check_signature(parameters):
+    kinds = [ImageType.IMAGE2D, None, None, ImageType.IMAGE3D, ImageType.IMAGE2D, None]
+    assert [each.image for each in parameters] == kinds
+    assert [each.sampler for each in parameters] == [False, True, False, False, False, False]
+    access = [(each.access, each.reads, each.writes) for each in parameters if each.image]
+    read = AccessQualifier.READ_ONLY, True, False
+    assert access == [read, read, (AccessQualifier.WRITE_ONLY, False, True)]
+
+
+def test_a_tour_in_opencl_c():
+    parameters = tour(TOUR)
+    check_signature(parameters)
+    assert [each.name for each in parameters] == ["in", "given", "shift", "volume", "out", "facts"]
+
+
+@pytest.mark.parametrize(
+    ("form", "level"),
+    [
+        pytest.param(form, level, marks=() if (form, level) in quick else pytest.mark.long)
+        for quick in [{("spirv15", "-O2"), ("bitcode15", "-O0")}]
+        for form in PRODUCERS
+        for level in ("-O0", "-O2")
+        if (form, level) != ("spirv15", "-O0")  # llvm-spirv-15 aborts on it
+    ],
+)
+def test_the_tour_from_other_compilers(form, level, require):
+    check_signature(tour(produce(form, TOUR, level, require=require)))
+
+
+# As SPIR 1.2 has it: a sampler is an int, and an image's symbol has no access qualifier.
+SPIR = """
+target triple = "spir-unknown-unknown"
+%opencl.image2d_t = type opaque
+define spir_kernel void @k(%opencl.image2d_t addrspace(1)* %in, <4 x float> addrspace(1)* %out) {
+  %v = call spir_func <4 x float> @_Z11read_imagef11ocl_image2d11ocl_samplerDv2_i(
+      %opencl.image2d_t addrspace(1)* %in, i32 18, <2 x i32> <i32 9, i32 0>)
+  store <4 x float> %v, <4 x float> addrspace(1)* %out
+  ret void
+}
+declare spir_func <4 x float> @_Z11read_imagef11ocl_image2d11ocl_samplerDv2_i(
+    %opencl.image2d_t addrspace(1)*, i32, <2 x i32>)
+!opencl.kernels = !{!0}
+!0 = !{void (%opencl.image2d_t addrspace(1)*, <4 x float> addrspace(1)*)* @k, !1, !2}
+!1 = !{!"kernel_arg_base_type", !"image2d_t", !"float4*"}
+!2 = !{!"kernel_arg_access_qual", !"read_only", !"none"}
+"""
+
+
+def test_spir_1_2():
+    with vc4rt.sync.open_context("qpu_sim") as ctx:
+        queue, out = ctx.create_queue(), ctx.create_buffer(np.zeros(4, "f4"))
+        queue.run(ctx.build(SPIR).kernel("k"), (ctx.create_image(np.float32([[3, 5]])), out), 1)
+        assert queue.read(out).tolist() == [5, 0, 0, 1]
+
+
+def test_a_constant_table_keeps_its_place_when_the_format_is_bound(monkeypatch):
+    """The general code needs both tables, and the code for one format only the second."""
+    source = """
+        constant float first[3] = {1, 2, 3}, second[5] = {4, 5, 6, 7, 8};
+        kernel void k(image2d_t in, global float *out) {
+            int i = read_imagei(in, (int2)(0, 0)).x;
+            *out = get_image_channel_order(in) == CLK_R ? second[i] : first[i];
+        }"""
+    monkeypatch.setenv("VC4RT_SPECIALISE", "always")
+    with vc4rt.sync.open_context("qpu_sim") as ctx:
+        queue, out = ctx.create_queue(), ctx.create_buffer(np.zeros(1, "f4"))
+        queue.run(ctx.build(source).kernel("k"), (ctx.create_image(np.int32([[2]])), out), 1)
+        assert queue.read(out).tolist() == [6]
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "words"),
+    [
+        ("kernel void k(read_write image2d_t i) {}", "-cl-std=CL3.0", "read_write"),
+        ("kernel void k(image2d_t i) { write_imagef(i, (int2)0, 0.0f); }", "", "write_imagef"),
+    ],
+)
+def test_what_is_refused_is_named(source, options, words):
+    with vc4rt.sync.open_context("qpu_sim") as ctx, pytest.raises(BuildError, match=words):
+        ctx.build(source, options)
+
+
+def test_the_vc4cl_profile_has_no_images_in_any_form():
+    source = "kernel void k(image2d_t in, global int *x) { *x = get_image_width(in); }"
+    with vc4rt.sync.open_context("qpu_sim") as ctx:
+        binary = ctx.build(source).binary
+    with vc4rt.sync.open_context("qpu_sim", profile="vc4cl") as ctx:
+        assert not ctx.device.image_support
+        for make, program in (ctx.build, source), (ctx.build, SPIR), (ctx.load, binary):
+            with pytest.raises(BuildError, match=r"images .*profile"):
+                make(program)
