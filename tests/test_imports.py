@@ -27,7 +27,8 @@ ALLOWED = {
     "remote": {"basic", "qpu", "plugins", "videocore"},
     "backend": {"basic", "qpu", "plugins", "compiler", "videocore", "remote"},
     "actors": {"basic", "plugins"},
-    "core": {"basic", "plugins", "actors"},
+    "checking": {"basic", "plugins"},
+    "core": {"basic", "plugins", "actors", "checking"},
     "api": {"basic", "plugins", "actors", "core"},
     "interface": {
         "basic",
@@ -37,6 +38,7 @@ ALLOWED = {
         "videocore",
         "remote",
         "actors",
+        "checking",
         "core",
         "api",
         "package",

@@ -109,6 +109,13 @@ class DependencyError(Error):
     """Something that was waited on failed. ``__cause__`` is the first failure of the chain."""
 
 
+class CheckError(Error):
+    """Check mode has found a fault in the command. The message is the report."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
 def root_cause(error: Error) -> Error:
     cause = error.__cause__
     return cause if isinstance(error, DependencyError) and isinstance(cause, Error) else error

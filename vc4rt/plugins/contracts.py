@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from vc4rt.qpu.timing import Estimate
 
 Bytes = NDArray[np.uint8]  # one-dimensional and contiguous
+Ranges = NDArray[np.int64]  # rows of a start and an end, sorted and apart
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ class BuildRequest:
     options: str = ""
     headers: Mapping[str, bytes] = field(default_factory=dict)
     cancelled: threading.Event = field(default_factory=threading.Event)  # set: give up soon
+    inspected: bool = False  # its kernels' launches will have an `Inspection`
 
 
 class BuiltProgram(Protocol):
@@ -133,6 +135,28 @@ class BuiltProgram(Protocol):
 Argument = bytes | Span | int | ImageSpan | SamplerMode | None
 
 
+class InspectedBuffer(NamedTuple):
+    id: int
+    readable: bool  # by kernels, as its flags say
+    writable: bool
+
+
+class Inspection(NamedTuple):
+    """Asks a backend that can see inside a kernel to report its `Counters.footprints`."""
+
+    checks: bool  # also fail the launch with a `vc4rt.CheckError` if it breaks a rule of OpenCL
+    buffers: tuple[InspectedBuffer | None, ...]  # for each argument
+
+
+class Footprint(NamedTuple):
+    """The bytes that a launch touched in one buffer, as offsets into its `Memory`."""
+
+    reads: Ranges
+    writes: Ranges
+    atomic_reads: Ranges
+    atomic_writes: Ranges
+
+
 @dataclass(slots=True)  # not frozen, which would triple the cost of making one
 class KernelLaunch:
     """The sizes and the offset have one entry for each dimension."""
@@ -143,6 +167,7 @@ class KernelLaunch:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
     global_offset: tuple[int, ...]
+    inspection: Inspection | None = None
 
 
 @dataclass(frozen=True)
@@ -161,6 +186,10 @@ class Counters:
     instructions: int | None = None  # on all QPUs, nops included
     # For each dispatch on a simulator, a call that returns its detailed counts.
     activities: tuple[Callable[[], Activity], ...] = field(default=(), repr=False, compare=False)
+    # After an inspection, a call that returns each buffer's by its id, or None if that fails.
+    footprints: Callable[[], Mapping[int, Footprint] | None] | None = field(
+        default=None, repr=False, compare=False
+    )
 
     @cached_property
     def estimate(self) -> Estimate | None:

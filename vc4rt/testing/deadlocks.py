@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from vc4rt.checking.order import Node
 from vc4rt.testing.findings import Finding
 from vc4rt.testing.history import History
-from vc4rt.testing.order import Node
 from vc4rt.testing.source import quote, suspended_at
 from vc4rt.testing.tasks import ControlledTask
 

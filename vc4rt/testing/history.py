@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from vc4rt.actors.mailbox import HOST, Endpoint, Message
 from vc4rt.actors.messages import Advance, Drain, End, Enqueue, Stop, Subscribe
+from vc4rt.checking.order import Node, Order
+from vc4rt.checking.races import RaceDetector
 from vc4rt.constants import CommandType, Status
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.plugins.observations import CommandInfo, Deletion, ObjectInfo, Outcome
 from vc4rt.testing.findings import Finding
-from vc4rt.testing.order import Node, Order
-from vc4rt.testing.races import RaceDetector
 from vc4rt.testing.source import called_from
 from vc4rt.testing.tasks import ControlledTask, TaskController
 from vc4rt.testing.timeline import Timeline
@@ -120,8 +120,8 @@ class History:
                     self.stranded = self.stranded or (node, self.order.nodes[gate])
         else:
             self._add(f"queue {command.queue}", "complete", node, f"{node} is complete")
-        if outcome.times and (race := self._races.ran(node)):
-            self._on_race(race)
+        if outcome.times and (race := self._races.ran(node, outcome.counters)):
+            self._on_race(Finding("race", *race))
 
     @hookimpl
     def vc4rt_waited(self, event: int | None, queue: int | None, before: int) -> None:

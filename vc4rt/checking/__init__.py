@@ -1,0 +1,1 @@
+"""Finds faults between commands, for check mode and for the explorer."""
