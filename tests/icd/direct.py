@@ -17,6 +17,7 @@ RELEASES = {
     "event": "ReleaseEvent",
     "kernel": "ReleaseKernel",
     "program": "ReleaseProgram",
+    "sampler": "ReleaseSampler",
     "mem": "ReleaseMemObject",
     "queue": "ReleaseCommandQueue",
     "context": "ReleaseContext",
@@ -88,7 +89,7 @@ class Scene:
         self.context = made(cl.CreateContext(None, 1, words(cl.device), None, None))
         self.queue = made(cl.CreateCommandQueue(self.context, cl.device, 2))
         self.mem = made(cl.CreateBuffer(self.context, 0, 256, None))
-        self.sampler = 0
+        self.sampler = made(cl.CreateSampler(self.context, 0, 0x1131, 0x1140))
         self.program = self.source(SOURCE)
         assert cl.BuildProgram(self.program, 0, None, b"-cl-kernel-arg-info", None, None) == 0
         self.kernel = made(cl.CreateKernel(self.program, b"add"))

@@ -30,6 +30,7 @@ QUERIES = [
     ("GetContextInfo", queries.CONTEXT, ["context"]),
     ("GetCommandQueueInfo", queries.QUEUE, ["queue"]),
     ("GetMemObjectInfo", queries.MEM, ["mem"]),
+    ("GetSamplerInfo", queries.SAMPLER, ["sampler"]),
     ("GetProgramInfo", queries.PROGRAM, ["program"]),
     ("GetProgramBuildInfo", queries.PROGRAM_BUILD, ["program", "device"]),
     ("GetKernelInfo", queries.KERNEL, ["kernel"]),
