@@ -64,9 +64,11 @@ class _Use(NamedTuple):
                 verb = "maps for writing" if access.writes else "maps for reading"
             start, end = self.start, self.end
             part = "a rectangle in " if access.box.size < end - start else ""
-        where = f"{part}bytes {start}..{end - 1} of buffer {access.allocation}"
+        where = f"{access.noun} {access.buffer}"
         if access.buffer != access.allocation:
-            where += f", through sub-buffer {access.buffer}"
+            child = "sub-buffer" if access.noun == "buffer" else access.noun
+            where = f"buffer {access.allocation}, through {child} {access.buffer}"
+        where = f"{part}bytes {start}..{end - 1} of {where}"
         return f"  {self.node} on queue {info.queue} {verb} {where}\n    {quote(info.origin)}"
 
 
