@@ -4,9 +4,10 @@ The tiny launch is that of `runtime`, on a local simulator and on the server's, 
 Transfers are of 64 MiB. They take turns with two processes that only send and receive the same
 arrays over a socket. Each of these figures is a median.
 
-For its memory, a server with no compiler drives `mailbox_hw`, and four clients at once run each
-workload at `small`. The figure is its peak resident memory, less that of a bare interpreter. With
-no Pi, the tests' stand-in plays the firmware, and its simulator and device memory count too.
+For its memory, a server with no compiler drives `mailbox_hw`, and a client runs each workload at
+`small`. Then four clients do so at once. Each figure is the server's peak resident memory, less
+that of a bare interpreter. With no Pi, the tests' stand-in plays the firmware, and its simulator
+counts too. So does its device memory, of which each client takes a block of 4 MiB.
 """
 
 from __future__ import annotations
@@ -30,7 +31,6 @@ from benchmarks.workloads import cases
 from benchmarks.workloads.launch import Launch
 from tests.remote.rig import BOARD, serving
 
-CLIENTS = 4
 _BARE_PEER = f"""
 import socket, numpy
 stream, data = socket.socket(fileno=0), numpy.ones({TRANSFER_BYTES}, numpy.uint8)
@@ -50,11 +50,16 @@ def measure(options: Options) -> Iterator[Figure]:
         step("transfers")
         yield from trio.run(_transfers, served.url)
     with serving("mailbox_hw", command=BOARD) as served:
-        step("the workloads")
-        trio.run(_workloads, served.url)
-        bare, peak = peak_mib(""), resident_bytes(served.process.pid) / MIB
-    note = f"{peak:.0f} MiB against {bare:.0f}"
-    yield Figure("Memory that the server adds", peak - bare, "MiB", at_most=60, note=note)
+        bare = peak_mib("")
+        for clients, title, goal in ((1, "one client", 60), (4, "four clients", None)):
+            step(f"the workloads, with {title}")
+            trio.run(_workloads, served.url, clients)
+            peak = resident_bytes(served.process.pid) / MIB
+            name, note = (
+                f"Memory that the server adds, {title}",
+                f"{peak:.0f} MiB against {bare:.0f}",
+            )
+            yield Figure(name, peak - bare, "MiB", at_most=goal, note=note)
 
 
 async def _round_trips(url: str) -> Figure:
@@ -101,12 +106,12 @@ async def _transfers(url: str) -> list[Figure]:
     return figures
 
 
-async def _workloads(url: str) -> None:
+async def _workloads(url: str, clients: int) -> None:
     async def client(timeout: float) -> None:
         async with vc4rt.open_context(Remote(url, timeout=timeout), kernel_timeout=None) as ctx:
             for name in cases.NAMES:
                 await (await Launch.prepare(ctx, cases.make(name))).run()
 
     async with trio.open_nursery() as nursery:
-        for index in range(CLIENTS):
+        for index in range(clients):
             nursery.start_soon(client, 60 + index)  # backends with equal settings share a link

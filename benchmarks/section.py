@@ -30,6 +30,7 @@ SECTIONS = (
     "services",
     "icd",
     "board",
+    "remote",
     "explorer",
 )
 

@@ -48,6 +48,23 @@ def test_frames_survive_being_cut_anywhere():
         assert decode(encode(sent), rng) == sent, seed
 
 
+def test_a_payload_goes_to_its_place_until_that_is_withdrawn():
+    for seed in range(100):
+        data = (rng := random.Random(seed)).randbytes(50_000)
+        target, rest = bytearray(len(data)), memoryview(encode([("read", data)]))
+        decoder, kept = frames.Decoder(LIMIT, lambda *_, place=target: memoryview(place)), None
+        while rest:
+            count = min(len(decoder.space()), len(rest), rng.randrange(20, 20_000))
+            decoder.space()[:count], rest = rest[:count], rest[count:]
+            found = decoder.received(count)
+            if rng.random() < 0.2 and not kept:
+                decoder.withdraw()
+                kept = bytes(target)
+        ((_, tail),) = found
+        assert target[: len(data) - len(tail)] + tail == data, seed
+        assert target == kept if kept else not tail, seed
+
+
 def test_damage_gives_frames_or_a_protocol_error_and_spares_what_came_before():
     refused = 0
     for seed in range(200):

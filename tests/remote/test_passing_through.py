@@ -11,7 +11,7 @@ from vc4rt_remote import Remote, program
 import vc4rt
 from tests.remote.rig import COUNT, SPIN, VC4RT
 from vc4rt.qpu.costs import by_line_and_cause
-from vc4rt.remote.values import CHUNK_BYTES
+from vc4rt.remote.frames import CHUNK_BYTES
 
 
 async def on_both(simulator, scenario):

@@ -44,15 +44,10 @@ def available() -> bool:
     return all(importlib.util.find_spec(name) for name in build_cache.TOOLS)
 
 
-def can_build() -> bool:
-    """Whether a build of source may succeed, by the compiler or from recorded builds."""
-    return available() or recording.is_replaying()
-
-
 def build(request: BuildRequest, profile: Profile) -> Output:
     """Build, compile or link. Blocks until it is done or ``request.cancelled`` is set."""
     options = parse_options(request.options, request.step)
-    if not can_build():
+    if not (available() or recording.is_replaying()):
         raise _no_compiler(
             request,
             "the compiler needs llvmlite and ziglang; on a 64-bit machine, run `vc4rt compile` "

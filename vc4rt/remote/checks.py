@@ -9,7 +9,8 @@ from typing import Any
 from vc4rt.images import SamplerMode
 from vc4rt.plugins.contracts import Argument, ImageSpan, KernelLaunch, Memory, Span
 from vc4rt.plugins.observations import Box
-from vc4rt.remote.values import CHUNK_BYTES, CHUNK_ROWS, are_counts, require
+from vc4rt.remote.frames import CHUNK_BYTES
+from vc4rt.remote.values import CHUNK_ROWS, are_counts, require
 from vc4rt.signature import AddressSpace, Parameter
 
 

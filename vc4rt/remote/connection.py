@@ -40,10 +40,12 @@ class Connection:
         self._stream.settimeout(None)
 
     def receive(self) -> Frame:
+        decoder = self._decoder
         while not self._frames:
-            if not (count := self._stream.recv_into(self._decoder.space())):
+            flags = socket.MSG_WAITALL if decoder.is_mid_payload else 0
+            if not (count := self._stream.recv_into(decoder.space(), 0, flags)):
                 raise EOFError
-            self._frames += self._decoder.received(count)
+            self._frames += decoder.received(count)
         return self._frames.popleft()
 
     @property

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -18,11 +19,14 @@ MAX_GREETING_BYTES = 200
 MAX_REQUEST_BYTES = 256 << 10  # of a message; its objects can take fifty times as much
 MAX_REPLY_BYTES = 64 << 20
 MAX_PAYLOAD_BYTES = 128 << 20  # as for a program binary
+CHUNK_BYTES = 1 << 20  # the most that one transfer request moves
 
 _HEADER = struct.Struct("<II")
 _GREETING = re.compile(rb"vc4rt ([!-~]+) protocol (\d+)\n")
 _INBOX_BYTES = 16 << 10
 _NOTHING = memoryview(b"")
+
+Place = Callable[[Any, int], memoryview | None]
 
 
 class ProtocolError(Exception):
@@ -69,38 +73,68 @@ def _check_sizes(message: int, payload: int, limit: int) -> None:
 
 
 class Decoder:
-    """Receive into `space`, then call `received`. A large payload is never copied here."""
+    """Receive into `space`, then call `received`. A large payload is never copied here.
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._buffer = self._inbox = memoryview(bytearray(_INBOX_BYTES))
+    ``place`` may give the memory for a payload that has yet to arrive, given its message and size.
+    A frame's payload is then only the end that did not get there, which is usually nothing.
+    """
+
+    def __init__(self, limit: int, place: Place = lambda message, size: None) -> None:
+        self._limit, self._place = limit, place
+        self._inbox = memoryview(bytearray(_INBOX_BYTES))
         self._filled = 0
+        # While a payload arrives: its message, the payload to give with it, and what is unfilled.
+        self._message: Any = None
+        self._payload = self._rest = _NOTHING
+
+    @property
+    def is_mid_payload(self) -> bool:
+        return bool(self._rest)
 
     def space(self) -> memoryview:
-        return self._buffer[self._filled :]
+        return self._rest or self._inbox[self._filled :]
 
     def received(self, count: int) -> list[Frame]:
         """Return the frames that these bytes complete, or raise `ProtocolError`."""
-        frames = []
-        shared = self._buffer is self._inbox
-        data = self._buffer[: self._filled + count]
-        size = 0
+        if self._rest:
+            self._rest = self._rest[count:] or _NOTHING
+            return [] if self._rest else [self._finish()]
+        frames, data, start = [], self._inbox[: self._filled + count], 0
         while len(data) >= _HEADER.size:
-            message, payload = _HEADER.unpack_from(data)
-            _check_sizes(message, payload, self._limit)
-            start = _HEADER.size + message
-            if len(data) < (size := start + payload):
+            message_bytes, size = _HEADER.unpack_from(data)
+            _check_sizes(message_bytes, size, self._limit)
+            if len(data) < (start := _HEADER.size + message_bytes):
                 break
-            body = data[start:size] if payload else _NOTHING
-            kept = memoryview(bytes(body)) if payload and shared else body
-            frames.append(Frame(_unpacked(data[_HEADER.size : start]), kept))
-            data, size = data[size:], 0
-        if shared or not data:
-            # Pages are taken only as they are filled, so a length alone costs no memory.
-            self._buffer = np.empty(size, np.uint8).data if size > _INBOX_BYTES else self._inbox
-            self._buffer[: len(data)] = data
-        self._filled = len(data)
+            message, data = _unpacked(data[_HEADER.size : start]), data[start:]
+            if len(data) >= size:
+                frames.append(Frame(message, memoryview(bytes(data[:size])) if size else _NOTHING))
+            else:
+                self._begin(message, size, data)
+            data, start = data[size:], 0
+        if max(start, _INBOX_BYTES) != len(self._inbox):
+            self._inbox = _uninitialised(max(start, _INBOX_BYTES))
+        self._inbox[: len(data)], self._filled = data, len(data)
         return frames
+
+    def withdraw(self) -> None:
+        """Stop using what ``place`` gave."""
+        if self._rest and not self._payload:
+            self._payload = self._rest = _uninitialised(len(self._rest))
+
+    def _begin(self, message: Any, size: int, beginning: memoryview) -> None:
+        self._message = message
+        if (target := self._place(message, size)) is None:
+            target = self._payload = _uninitialised(size)
+        target[: len(beginning)], self._rest = beginning, target[len(beginning) :]
+
+    def _finish(self) -> Frame:
+        payload, self._payload = self._payload, _NOTHING
+        return Frame(self._message, payload)
+
+
+def _uninitialised(size: int) -> memoryview:
+    """Its pages are taken only as they are filled, so a length alone costs no memory."""
+    return np.empty(size, np.uint8).data
 
 
 def _unpacked(packed: memoryview) -> Any:

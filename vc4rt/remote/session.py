@@ -225,10 +225,10 @@ class Session:
         require(built.done() and not built.exception(), "a launch's program is not built")
         chosen: Any = built.result()
         kernel, packed, *sizes = rest
-        if self._shared.videocore:
-            code = holdings.get(version, "version", owner) if version else None
-            parameters = chosen.kernels[kernel].parameters
-            require(not code or code.kernel.signature.parameters == parameters, "a wrong version")
+        if version:
+            code = holdings.get(version, "version", owner)
+            fits = code.kernel.signature.parameters == chosen.kernels[kernel].parameters
+            require(fits, "a version does not fit its kernel")
             chosen = chosen.pinned(code)
         arguments = self._arguments(packed, owner, uses)
         launch = KernelLaunch(chosen, kernel, arguments, *sizes)

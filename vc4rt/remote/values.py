@@ -35,8 +35,7 @@ from vc4rt.qpu.executable import Code
 from vc4rt.remote.frames import ProtocolError
 from vc4rt.signature import AccessQualifier, AddressSpace, Parameter, Signature
 
-CHUNK_BYTES = 512 << 10  # the most that one request moves
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 4096  # the most that one transfer request moves
 BEAT_SECONDS = 0.5  # between the server's signs of life
 
 _MOST_ACTIVITY_BYTES = 32 << 20  # of one launch

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import os
 from dataclasses import dataclass
 from importlib import metadata
 
 from vc4rt import compiler
+from vc4rt.compiler import recording
 from vc4rt.compiler.frontend.extensions import device_extensions
 from vc4rt.profiles import Profile
 from vc4rt.qpu.isa import LANES
@@ -20,6 +22,8 @@ _LOCAL_MEMORY_IS_GLOBAL = 2
 _EXEC_KERNEL = 1
 _QUEUE_OUT_OF_ORDER, _QUEUE_PROFILING = 1, 2
 _BROADCOM = 0x14E4
+# A library that keeps binaries of its own must see a new driver, or its builds would go unrecorded.
+_RECORDING = f"+recording.{os.urandom(4).hex()}"
 
 # Extensions that need the compiler, each with the query that it adds and the answer.
 _INTERMEDIATE_FORMS = {
@@ -51,7 +55,7 @@ class Chip:
 
 
 def describe(chip: Chip, profile: Profile) -> dict[str, object]:
-    compiles = compiler.available()
+    compiles = compiler.available() or recording.is_replaying()
     extensions = [e for e in device_extensions(profile) if compiles or e not in _INTERMEDIATE_FORMS]
     largest_buffer = chip.memory_bytes // 4 * 3  # the rest leaves room for code and workspaces
     widths = dict.fromkeys(("CHAR", "SHORT", "INT", "FLOAT"), LANES)
@@ -64,7 +68,7 @@ def describe(chip: Chip, profile: Profile) -> dict[str, object]:
         "PROFILE": "EMBEDDED_PROFILE",
         "VERSION": f"OpenCL 1.2 vc4rt {_version()}",
         "OPENCL_C_VERSION": "OpenCL C 1.2 vc4rt",
-        "DRIVER_VERSION": _version(),
+        "DRIVER_VERSION": _version() + (_RECORDING if recording.is_recording() else ""),
         "EXTENSIONS": " ".join(extensions),
         **dict(query for name, query in _INTERMEDIATE_FORMS.items() if name in extensions),
         "AVAILABLE": True,

@@ -10,7 +10,6 @@ from vc4rt.plugins.contracts import Counters
 from vc4rt.remote import values
 from vc4rt_remote.link import Link, Reply
 
-_NEAR_SECONDS = 0.0005  # a round trip that is worth waiting for on the event loop
 _TRIPS_PER_LEASE = 10  # so the device idles for a tenth of the time
 _LONGEST_EXTENSION = 0.25
 
@@ -24,7 +23,7 @@ class RemoteJob:
     def __init__(
         self, link: Link, begin: Callable[[float], Reply], find_code: values.FindCode, light: bool
     ) -> None:
-        self.quick = light and link.round_trip < _NEAR_SECONDS
+        self.quick = light and link.is_near
         self.output = ""
         self._link, self._begin, self._find_code = link, begin, find_code
         self._tag = 0  # while the server has the job

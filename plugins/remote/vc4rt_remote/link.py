@@ -13,7 +13,7 @@ import select
 import socket
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -25,17 +25,19 @@ from vc4rt_remote.address import Address
 from vc4rt_remote.transport import POLL_SECONDS, Transport, check_cancelled
 
 _TICK_SECONDS = 0.25
+_NEAR_SECONDS = 0.0005  # a round trip that is worth waiting for on the event loop
 _MOST_RECEIVES = 16  # in one exchange, so that a steady stream cannot keep a thread here
 
 
 class Reply:
-    __slots__ = ("done", "error", "payload", "result", "sent_at", "tag")
+    __slots__ = ("done", "error", "into", "payload", "result", "sent_at", "tag")
     error: Error | None
     payload: memoryview
     result: Any
 
     def __init__(self, tag: int) -> None:
         self.tag, self.sent_at, self.done = tag, monotonic(), False
+        self.into: memoryview | None = None  # a loan, for the payload to be received into
 
     def unwrap(self) -> Any:
         if self.error:
@@ -55,12 +57,12 @@ class Link:
         self.new_tag = itertools.count(1).__next__
         self.transport = Transport(address)
         self._stream = self.transport.stream
-        self._lock = threading.Lock()  # for the outbox and the replies; never held while waiting
+        self._lock = threading.Lock()  # for the next three; never held while waiting
+        self._decoder = frames.Decoder(frames.MAX_REPLY_BYTES, self._place)
         self._outbox: deque[memoryview] = deque()
         self._replies: dict[int, Reply] = {}
         self._progress = threading.Condition(threading.Lock())
         self._receiving = False  # some thread has that role, and alone uses what follows
-        self._decoder = frames.Decoder(frames.MAX_REPLY_BYTES)
         self._poll = select.poll()
         self._heard = False
         try:
@@ -69,10 +71,14 @@ class Link:
             self.transport.close()
             raise
 
+    @property
+    def is_near(self) -> bool:
+        return self.round_trip < _NEAR_SECONDS
+
     def request(
         self, verb: str, *arguments: object, payload: bytes | memoryview = b"", tag: int = 0
     ) -> Reply:
-        """The payload is not needed once this returns."""
+        """A payload that is a view is borrowed until it has gone, or until `end_loans`."""
         reply = Reply(tag or self.new_tag())
         if not self._send((verb, reply.tag, *arguments), payload, reply):
             assert self.lost
@@ -85,12 +91,21 @@ class Link:
 
     def wait(self, reply: Reply, seconds: float) -> bool:
         """Return whether the reply has come, or the link is lost."""
-        deadline = monotonic() + seconds
-        while not reply.done:
-            self._take_part(min(seconds, POLL_SECONDS), reply)
-            if (seconds := deadline - monotonic()) <= 0:
-                break
-        return reply.done
+        return self._wait_until(lambda: reply.done, seconds)
+
+    def drain(self, seconds: float) -> bool:
+        """Return whether all that was sent has left the outbox."""
+        return self._wait_until(lambda: not self._outbox, seconds)
+
+    def end_loans(self, replies: Iterable[Reply]) -> None:
+        """Stop using the callers' memory, at the price of a copy of what is under way."""
+        with self._lock:
+            for reply in replies:
+                reply.into = None
+            self._decoder.withdraw()
+            for index, part in enumerate(self._outbox):
+                if not isinstance(part.obj, bytes):
+                    self._outbox[index] = memoryview(bytes(part))
 
     def result(self, reply: Reply, check: Callable[[], None] = check_cancelled) -> Any:
         """Wait for as long as the server lives, unless ``check`` raises."""
@@ -118,8 +133,6 @@ class Link:
             if payload:
                 self._outbox.append(memoryview(payload))
             self._flush()
-            if self._outbox and payload and not isinstance(payload, bytes):
-                self._outbox[-1] = memoryview(bytes(self._outbox[-1]))
         return True
 
     def _flush(self) -> None:
@@ -138,10 +151,18 @@ class Link:
             with suppress(OSError):
                 self._stream.shutdown(socket.SHUT_WR)
 
-    def _take_part(self, seconds: float, reply: Reply | None = None) -> None:
+    def _wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        deadline = monotonic() + seconds
+        while not condition():
+            self._take_part(min(seconds, POLL_SECONDS), condition)
+            if (seconds := deadline - monotonic()) <= 0:
+                break
+        return condition()
+
+    def _take_part(self, seconds: float, done: Callable[[], bool] = lambda: False) -> None:
         """Exchange what can be, or else wait for the thread that is doing so."""
         with self._progress:
-            if self.lost or (reply and reply.done):
+            if self.lost or done():
                 return
             if self._receiving:
                 self._progress.wait(seconds)
@@ -151,7 +172,7 @@ class Link:
             self._exchange(seconds)
         except (EOFError, OSError):
             self._lose(self.transport.last_words() or "the server has closed it")
-        except (ProtocolError, TypeError, ValueError) as cause:
+        except (ProtocolError, TypeError, ValueError, LookupError) as cause:
             self._lose(f"the server has sent nonsense: {cause}")
         finally:
             with self._progress:
@@ -160,24 +181,31 @@ class Link:
 
     def _exchange(self, seconds: float) -> None:
         self._poll.register(self._stream, select.POLLIN | select.POLLOUT * bool(self._outbox))
-        if not self._poll.poll(seconds * 1000):
-            return
+        events = self._poll.poll(seconds * 1000)
         if self._outbox:
             with self._lock:
                 self._flush()
+        if not events or events[0][1] == select.POLLOUT:
+            return
         for _ in range(_MOST_RECEIVES):
-            space = self._decoder.space()
-            try:
-                count = self._stream.recv_into(space)
-            except BlockingIOError:
-                return
-            if not count:
-                raise EOFError
+            with self._lock:
+                room = len(self._decoder.space())
+                try:
+                    count = self._stream.recv_into(self._decoder.space())
+                except BlockingIOError:
+                    return
+                if not count:
+                    raise EOFError
+                arrived = self._decoder.received(count)
             self._heard = True
-            for frame in self._decoder.received(count):
+            for frame in arrived:
                 self._deliver(frame)
-            if count < len(space):
+            if count < room:
                 return
+
+    def _place(self, message: Any, size: int) -> memoryview | None:
+        reply = self._replies.get(message[0])
+        return reply.into if reply and reply.into and len(reply.into) == size else None
 
     def _deliver(self, frame: Frame) -> None:
         tag, packed, result = frame.message

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from time import monotonic
 
 import numpy as np
 
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Bytes, Memory
 from vc4rt.plugins.observations import Box
-from vc4rt.remote.values import CHUNK_BYTES, CHUNK_ROWS
+from vc4rt.remote.frames import CHUNK_BYTES
+from vc4rt.remote.values import CHUNK_ROWS
 from vc4rt_remote.device import RemoteDevice
 from vc4rt_remote.link import Reply
 
 _WINDOW = 4  # requests; they must cover the link's delay, and all later ones wait behind them
-_STEP_SECONDS = 0.003
+_DISTANT_CHUNK_BYTES = 256 << 10
+_STEP_SECONDS = 0.005
 
 Steps = Iterator[None]
-Sent = Iterable[tuple[Reply, Bytes | None]]  # each request, and where its reply's payload belongs
+Sent = tuple[Reply, Bytes | None]  # a request, and where its reply's payload belongs
 
 
 class RemoteMemory:
@@ -50,13 +53,14 @@ class RemoteMemory:
         self, source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target_box: Box
     ) -> Steps:
         """Between two buffers, the bytes stay on the server."""
-        pairs = zip(_chunks(source_box), _chunks(target_box), strict=True)
+        most = self._chunk_bytes
+        pairs = zip(_chunks(source_box, most), _chunks(target_box, most), strict=True)
         return self._pipeline(self._copy(source, here, target, there) for here, there in pairs)
 
     def fill_steps(self, offset: int, size: int, pattern: bytes) -> Steps:
         return self._pipeline(
             (self._link.request("fill", (tag_of(self), box), payload=pattern), None)
-            for box in _chunks(Box(offset, size))
+            for box in _chunks(Box(offset, size), self._chunk_bytes)
         )
 
     def view(self) -> None:
@@ -67,9 +71,7 @@ class RemoteMemory:
         if tag:
             self._link.tell("free", tag)
 
-    def _copy(
-        self, source: Memory | Bytes, here: Box, target: Memory | Bytes, there: Box
-    ) -> tuple[Reply, Bytes | None]:
+    def _copy(self, source: Memory | Bytes, here: Box, target: Memory | Bytes, there: Box) -> Sent:
         request = self._link.request
         if isinstance(source, np.ndarray):
             assert not isinstance(target, np.ndarray)
@@ -79,24 +81,50 @@ class RemoteMemory:
             return request("read", (tag_of(source), here)), _select(target, there)
         return request("copy", (tag_of(target), there), (tag_of(source), here)), None
 
-    def _pipeline(self, requests: Sent) -> Steps:
-        flying: deque[tuple[Reply, Bytes | None]] = deque()
+    @property
+    def _chunk_bytes(self) -> int:
+        return CHUNK_BYTES if self._link.is_near else _DISTANT_CHUNK_BYTES
+
+    def _pipeline(self, requests: Iterable[Sent]) -> Steps:
+        """The link borrows the caller's array only within a step."""
+        flying: deque[Sent] = deque()
+        pause_at = monotonic() + _STEP_SECONDS
+        try:
+            for _ in self._exchange(requests, flying):
+                self._device.check_open()
+                if monotonic() >= pause_at:
+                    self._link.end_loans(reply for reply, _ in flying)
+                    yield
+                    for reply, into in flying:
+                        _lend(reply, into)
+                    pause_at = monotonic() + _STEP_SECONDS
+        finally:
+            self._link.end_loans(reply for reply, _ in flying)
+
+    def _exchange(self, requests: Iterable[Sent], flying: deque[Sent]) -> Steps:
         for sent in requests:
             flying.append(sent)
-            if len(flying) == _WINDOW:
-                yield from self._land(*flying.popleft())
+            _lend(*sent)
+            while not self._link.drain(_STEP_SECONDS):
                 yield
-        for sent in flying:
-            yield from self._land(*sent)
+            if len(flying) == _WINDOW:
+                yield from self._land(flying)
+            yield
+        while flying:
+            yield from self._land(flying)
 
-    def _land(self, reply: Reply, into: Bytes | None) -> Steps:
-        self._device.check_open()
+    def _land(self, flying: deque[Sent]) -> Steps:
+        reply, into = flying[0]
         while not self._link.wait(reply, _STEP_SECONDS):
             yield
-            self._device.check_open()
         reply.unwrap()
-        if into is not None:
-            into[...] = np.frombuffer(reply.payload, np.uint8).reshape(into.shape)
+        flying.popleft()
+        if into is not None and reply.payload:
+            rest = np.frombuffer(reply.payload, np.uint8)
+            if into.ndim == 1:
+                into[-len(rest) :] = rest
+            else:
+                into[...] = rest.reshape(into.shape)
 
 
 def tag_of(memory: Memory) -> int:
@@ -106,16 +134,21 @@ def tag_of(memory: Memory) -> int:
     return memory._tag
 
 
+def _lend(reply: Reply, into: Bytes | None) -> None:
+    if into is not None and into.ndim == 1:
+        reply.into = into.data
+
+
 def _select(data: Bytes, box: Box) -> Bytes:
     return data[box.start : box.end] if box.size == box.width else box.select(data)
 
 
-def _chunks(box: Box) -> Iterator[Box]:
+def _chunks(box: Box, most_bytes: int) -> Iterator[Box]:
     """Boxes of one shape are cut alike."""
     if not box.size:
         return
-    width = min(box.width, CHUNK_BYTES)
-    most = min(CHUNK_BYTES // width, CHUNK_ROWS)
+    width = min(box.width, most_bytes)
+    most = min(most_bytes // width, CHUNK_ROWS)
     rows = min(box.rows, most)
     slices = most // rows if rows == box.rows else 1
     for z in range(0, box.slices, slices):

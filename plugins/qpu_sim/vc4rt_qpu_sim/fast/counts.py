@@ -44,9 +44,11 @@ def positions(report: Report, dispatch: Dispatch) -> dict[int, int]:
 
 
 def activity(report: Report, dispatch: Dispatch) -> Activity:
-    flow, rows, volume = np.array(report.tallies, np.int64).reshape(-1, _TALLY_WORDS).T
+    tallies = np.frombuffer(report.tallies, np.int64).copy()
+    flow, rows, volume = tallies.reshape(-1, _TALLY_WORDS).T
     flow[0] += len(dispatch.uniforms_addresses)
-    np.subtract.at(flow, np.array([*positions(report, dispatch).values()], np.intp), 1)
+    for index in positions(report, dispatch).values():
+        flow[index] -= 1
     return Activity(
         dispatch.code,
         sum(region.size for region in dispatch.regions),
