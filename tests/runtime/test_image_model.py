@@ -46,7 +46,7 @@ class Model:
 
 
 async def step(ctx, queue, chance, one, other):
-    region = [chance.randint(1, size) for size in one.extent]
+    region = [chance.choice([size, chance.randint(1, size)]) for size in one.extent]
     origin, expected = one.place(region)
     where, data = {"origin": origin, "region": region}, one.random_pixels(region)
     match chance.choice(["read", "write", "fill", "map", "to buffer", "from buffer", "copy"]):

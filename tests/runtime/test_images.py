@@ -34,6 +34,7 @@ async def rig():
         ((6,), "f4", {}, "IMAGE1D", "R FLOAT"),
         ((2, 4, 6, 4), "u4", {}, "IMAGE3D", "RGBA UNSIGNED_INT32"),
         ((4, 6, 4), "u1", {"format": "BGRA"}, "IMAGE2D", "BGRA UNORM_INT8"),
+        ((4, 6), "u1", {"format": vc4rt.ChannelOrder.A}, "IMAGE2D", "A UNORM_INT8"),
         ((4, 6), "u1", {"format": "unsigned_int8 a"}, "IMAGE2D", "A UNSIGNED_INT8"),
         ((2, 4, 6), "f4", {"type": "image2d_array"}, "IMAGE2D_ARRAY", "R FLOAT"),
         ((2, 6, 4), "f4", {"type": ImageType.IMAGE1D_ARRAY}, "IMAGE1D_ARRAY", "RGBA FLOAT"),
@@ -76,7 +77,7 @@ async def test_queries(rig, shape, type, answers):
         ("bgra unorm_int8", (1, 0.5, 0.1, -3), [26, 128, 255, 0]),
         ("rgba unorm_int8", (NAN, INF, -INF, 10**400), [0, 255, 0, 255]),
         ("rg unorm_int16", (0.5, 2.5 / 65535, 0, 0), [32768, 2]),
-        ("rgba snorm_int8", (-1, 1, -0.5, 7), [-127, 127, -64, 127]),
+        ("rgba snorm_int8", (-3, 1, -0.5, 7), [-127, 127, -64, 127]),
         ("a unsigned_int8", (1, 2, 3, 300), 255),
         ("rg signed_int16", np.int32([-40000, -7, 0, 0]), [-32768, -7]),
         ("rg unsigned_int32", (2**32 - 1, 2**70, 0, 0), [2**32 - 1] * 2),
@@ -257,6 +258,7 @@ INVALID_VALUE | origin .0, 0, 1. | queue.enqueue_map_image(image, origin=(0, 0, 
 INVALID_VALUE | origin .6, 0, 0. | queue.enqueue_fill_image(image, 0, origin=(6, 0))
 INVALID_VALUE | region is 0 | queue.enqueue_fill_image(image, 0, region=(0, 1))
 INVALID_VALUE | origin is -1 | queue.enqueue_write_image(image, PHOTO, origin=(-1, 0))
+INVALID_VALUE | must be an integer | queue.enqueue_read_image(image, origin=[(1, 2), 3])
 INVALID_VALUE | up to 3 integers | queue.enqueue_write_image(image, PHOTO, origin=1)
 INVALID_VALUE | shape .6, 4, 4.* shape .4, 6, 4. | queue.write(image, PHOTO.transpose(1, 0, 2))
 INVALID_VALUE | holds float32 | queue.write(image, PHOTO.astype("f4"))

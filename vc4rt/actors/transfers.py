@@ -90,15 +90,21 @@ def packed(box: Box, start: int = 0) -> Box:
 
 def read_box(memory: Memory, box: Box, into: NDArray[Any]) -> Steps:
     """Read a box into an array of just its size."""
-    if _is_dense(box):
-        return read(memory, box.start, into)
-    return read_rect(memory, box, into, packed(box))
+    if not _is_dense(box):
+        yield from read_rect(memory, box, into, packed(box))
+    elif into.flags.c_contiguous or (shared := _shaped_like(into, memory, box)) is None:
+        yield from read(memory, box.start, into)
+    else:
+        yield from _assign(into, shared)
 
 
 def write_box(memory: Memory, box: Box, data: NDArray[Any]) -> Steps:
-    if _is_dense(box):
-        return write(memory, box.start, data)
-    return write_rect(memory, box, data, packed(box))
+    if not _is_dense(box):
+        yield from write_rect(memory, box, data, packed(box))
+    elif data.flags.c_contiguous or (shared := _shaped_like(data, memory, box)) is None:
+        yield from write(memory, box.start, data)
+    else:
+        yield from _assign(shared, data)
 
 
 def fill_box(memory: Memory, box: Box, pattern: bytes) -> Steps:
@@ -147,6 +153,22 @@ def copy(source: Memory | Bytes, source_box: Box, target: Memory | Bytes, target
 
 def _is_dense(box: Box) -> bool:
     return box.end - box.start == box.size
+
+
+def _shaped_like(array: NDArray[Any], memory: Memory, box: Box) -> NDArray[Any] | None:
+    """View a dense box as such an array. Video frames have padded rows, and this saves a copy."""
+    view = memory.view()
+    return (
+        None if view is None else view[box.start : box.end].view(array.dtype).reshape(array.shape)
+    )
+
+
+def _assign(target: NDArray[Any], source: NDArray[Any]) -> Steps:
+    count = max(1, _STEP_BYTES * len(source) // source.nbytes)
+    for start in range(0, len(source), count):
+        if start:
+            yield
+        target[start : start + count] = source[start : start + count]
 
 
 def _read(memory: Memory, offset: int, into: Bytes) -> Iterable[None]:

@@ -194,6 +194,6 @@ def box(
 
 
 def padded(values: Sequence[int], name: str, count: int, least: int) -> list[int]:
-    if np.ndim(values) != 1 or len(values) > count:
+    if np.asarray(values, object).ndim != 1 or len(values) > count:
         raise Error(_INVALID_VALUE, f"{name} must be a sequence of up to {count} integers")
     return [integer(value, name, least) for value in values] + [least] * (count - len(values))

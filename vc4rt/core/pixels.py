@@ -10,7 +10,7 @@ from vc4rt.core import checks
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.images import COMPONENTS, STORAGE, ChannelOrder, ChannelType, ImageFormat
 
-Format = ImageFormat | tuple[ChannelOrder | int | str, ChannelType | int | str] | str
+Format = ImageFormat | ChannelOrder | ChannelType | str
 
 _INVALID = ErrorCode.INVALID_IMAGE_FORMAT_DESCRIPTOR
 _UNSUPPORTED = ErrorCode.IMAGE_FORMAT_NOT_SUPPORTED
@@ -25,7 +25,9 @@ def dtype_of(format: ImageFormat) -> np.dtype[Any]:
 
 
 def named_parts(format: Format | None) -> tuple[ChannelOrder | None, ChannelType | None]:
-    """Read a pair, or a text that names an order, a type or both."""
+    """Read a format, either part of one, or a text that names one part or both."""
+    if isinstance(format, ChannelOrder | ChannelType):
+        format = format.name
     order: ChannelOrder | None = None
     type: ChannelType | None = None
     if isinstance(format, str):
@@ -89,7 +91,7 @@ def _is_defined(order: ChannelOrder, type: ChannelType) -> bool:
 
 
 def encode(colour: Any, format: ImageFormat) -> bytes:
-    """The pixel that ``write_image*`` makes of red, green, blue and alpha (section 8.3)."""
+    """Make a pixel of red, green, blue and alpha, by the rules of section 8.3 of OpenCL 1.2."""
     dtype, is_integer = dtype_of(format), format.type.is_integer_valued
     values = np.array(colour, object)
     numbers = int | np.integer if is_integer else int | float | np.integer | np.floating
@@ -106,7 +108,8 @@ def encode(colour: Any, format: ImageFormat) -> bytes:
             channels = np.array([_as_float(value) for value in channels], np.float32)
             if dtype.kind == "f":
                 return channels.astype(dtype).tobytes()
-            channels = np.rint(np.nan_to_num(channels * np.float32(np.iinfo(dtype).max)))
+            normalised = np.clip(np.nan_to_num(channels), -1, 1)
+            channels = np.rint(normalised * np.float32(np.iinfo(dtype).max))
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
     return np.array([min(max(int(value), least), most) for value in channels], dtype).tobytes()
 
