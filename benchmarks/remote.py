@@ -2,7 +2,7 @@
 
 The tiny launch is that of `runtime`, on a local simulator and on the server's, which take turns.
 Transfers are of 64 MiB. They take turns with two processes that only send and receive the same
-arrays over a socket. Each of these figures is a median.
+arrays over a socket with the same settings. Each of these figures is a median.
 
 For its memory, a server with no compiler drives `mailbox_hw`, and a client runs each workload at
 `small`. Then four clients do so at once. Each figure is the server's peak resident memory, less
@@ -30,6 +30,7 @@ from benchmarks.section import Figure, Options, check, step
 from benchmarks.workloads import cases
 from benchmarks.workloads.launch import Launch
 from tests.remote.rig import BOARD, serving
+from vc4rt.remote.sockets import widen
 
 _BARE_PEER = f"""
 import socket, numpy
@@ -79,6 +80,8 @@ async def _transfers(url: str) -> list[Figure]:
     data = np.random.default_rng(0).integers(0, 256, TRANSFER_BYTES, np.uint8)
     out, spare = np.ones_like(data), np.ones_like(data)
     stream, far_end = socket.socketpair()
+    widen(stream)
+    widen(far_end)
 
     async def bare_write() -> None:
         stream.send(b"w")

@@ -18,8 +18,10 @@ from vc4rt_remote.link import Link
 import vc4rt
 from tests.remote.rig import COUNT, SPIN, until
 from vc4rt import compiler, profiles
-from vc4rt.plugins.contracts import BuildRequest, ProgramInput
+from vc4rt.plugins.contracts import BuildRequest, CodeLaunch, ProgramInput
+from vc4rt.qpu.assembler import assemble
 from vc4rt.remote import frames, sockets, values
+from vc4rt.testing.contract_rig import finish, open_rig
 
 MOST = 20 << 20  # of the server's 32 MiB
 HOG = f"""
@@ -135,6 +137,17 @@ async def test_a_client_cannot_name_the_buffer_of_another(board):
         with pytest.raises(vc4rt.DeviceLostError, match=f"no memory with the tag {tag}"):
             stranger.result(stranger.request("write", (tag, (0, 4)), payload=b"oops"))
         assert (await ctx.create_queue().read(x) == np.arange(16)).all()
+
+
+async def test_a_kernel_that_hangs_the_gpu_loses_the_device_only_for_its_own_client(board):
+    async with vc4rt.open_context(Remote(board.url)) as ctx:
+        count, x = (await ctx.build(COUNT)).kernel("count"), await ctx.create_buffer(np.int32([1]))
+        with open_rig(Remote(board.url, timeout=61)) as other:
+            launch = CodeLaunch(assemble("sacq 0\nnop; end\nnop\nnop"), ((),), ())
+            with pytest.raises(vc4rt.DeviceLostError, match="a new context will work"):
+                finish(other.hook.vc4rt_launch_code(device=other.device, launch=launch))
+        await (queue := ctx.create_queue()).run(count, (x,), 1)
+        assert await queue.read(x) == 2
 
 
 async def test_garbled_requests_disturb_no_other_client(simulator, binary):

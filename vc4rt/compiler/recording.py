@@ -111,8 +111,8 @@ def _open(variable: str) -> Iterator[sqlite3.Connection]:
 
     path, writes = Path(os.environ[variable]), variable == RECORD
     try:
-        path.open("ab" if writes else "rb").close()  # SQLite would not say what is wrong
-        uri = f"{path.absolute().as_uri()}?mode={'rw' if writes else 'ro'}"
+        (path.parent if writes else path).stat()  # SQLite would not say what is missing
+        uri = f"{path.absolute().as_uri()}?mode={'rwc' if writes else 'ro'}"
         with closing(sqlite3.connect(uri, timeout=_BUSY_SECONDS, uri=True)) as database, database:
             database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             if writes and not path.stat().st_size:

@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import suppress
 
 from vc4rt.errors import Error
-from vc4rt.remote import frames
+from vc4rt.remote import frames, sockets
 from vc4rt.remote.frames import Frame
 from vc4rt.remote.values import pack_error
 
@@ -21,6 +21,7 @@ class Connection:
 
     def __init__(self, stream: socket.socket) -> None:
         self._stream = stream
+        sockets.widen(stream)
         self._decoder = frames.Decoder(frames.MAX_REQUEST_BYTES)
         self._frames: deque[Frame] = deque()
         self._sending = threading.Lock()
@@ -39,8 +40,9 @@ class Connection:
         frames.check_greeting(line, "client")
         self._stream.settimeout(None)
 
-    def receive(self) -> Frame:
+    def receive(self, place: frames.Place) -> Frame:
         decoder = self._decoder
+        decoder.place = place
         while not self._frames:
             flags = socket.MSG_WAITALL if decoder.is_mid_payload else 0
             if not (count := self._stream.recv_into(decoder.space(), 0, flags)):

@@ -80,7 +80,7 @@ class Decoder:
     """
 
     def __init__(self, limit: int, place: Place = lambda message, size: None) -> None:
-        self._limit, self._place = limit, place
+        self._limit, self.place = limit, place
         self._inbox = memoryview(bytearray(_INBOX_BYTES))
         self._filled = 0
         # While a payload arrives: its message, the payload to give with it, and what is unfilled.
@@ -108,8 +108,8 @@ class Decoder:
             message, data = _unpacked(data[_HEADER.size : start]), data[start:]
             if len(data) >= size:
                 frames.append(Frame(message, memoryview(bytes(data[:size])) if size else _NOTHING))
-            else:
-                self._begin(message, size, data)
+            else:  # an earlier frame that has yet to be handled could change what `place` says
+                self._begin(message, None if frames else self.place(message, size), size, data)
             data, start = data[size:], 0
         if max(start, _INBOX_BYTES) != len(self._inbox):
             self._inbox = _uninitialised(max(start, _INBOX_BYTES))
@@ -121,9 +121,11 @@ class Decoder:
         if self._rest and not self._payload:
             self._payload = self._rest = _uninitialised(len(self._rest))
 
-    def _begin(self, message: Any, size: int, beginning: memoryview) -> None:
+    def _begin(
+        self, message: Any, target: memoryview | None, size: int, beginning: memoryview
+    ) -> None:
         self._message = message
-        if (target := self._place(message, size)) is None:
+        if target is None:
             target = self._payload = _uninitialised(size)
         target[: len(beginning)], self._rest = beginning, target[len(beginning) :]
 

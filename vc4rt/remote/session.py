@@ -72,13 +72,14 @@ class Session:
     def __init__(self, connection: Connection, shared: SharedBackend) -> None:
         self._connection, self._shared, self._hook = connection, shared, shared.hook
         self._holdings = Holdings()
+        self._placed = False  # the payload of the next request has gone straight to its memory
         self._build_slots = threading.Semaphore(_MOST_BUILDS)
 
     def run(self) -> None:
         """Raise EOFError or OSError once the client has gone, and leave nothing of it behind."""
         try:
             while True:
-                self._answer(*self._connection.receive())
+                self._answer(*self._connection.receive(self._place))
         finally:
             self._holdings.free_all()
 
@@ -158,7 +159,19 @@ class Session:
         memory, box = self._region(*source)
         return lambda: (None, _gather(memory, box).data)
 
+    def _place(self, message: Any, size: int) -> memoryview | None:
+        with suppress(Exception):  # `_write` will find the same fault
+            if message[0] == "write":
+                memory, box = self._region(*message[2])
+                if (view := memory.view()) is not None and size == box.width == box.size:
+                    self._placed = True
+                    return view[box.start : box.end].data
+        return None
+
     def _write(self, tag: int, payload: memoryview, target: Any) -> Work:
+        if self._placed:
+            self._placed = False
+            return lambda: _DONE
         memory, box = self._region(*target)
         require(len(payload) == box.size, "a write's payload does not fit its region")
         return lambda: _scatter(memory, box, np.frombuffer(payload, np.uint8))

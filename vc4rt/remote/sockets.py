@@ -17,6 +17,7 @@ from pathlib import Path
 SERVICE_SOCKET = Path("/run/vc4rt/socket")  # that of the systemd unit
 
 _RELAY_BYTES = 256 << 10
+_SEND_BUFFER_BYTES = 1 << 20
 
 
 def connect(path: Path) -> socket.socket:
@@ -26,10 +27,16 @@ def connect(path: Path) -> socket.socket:
             stream.setblocking(False)  # a server that has stopped accepting must not hang us
             stream.connect(os.fspath(path))
             stream.setblocking(True)
+            widen(stream)
     except BaseException:
         stream.close()
         raise
     return stream
+
+
+def widen(stream: socket.socket) -> None:
+    """Let a whole chunk of a transfer go in one call, as far as the system allows."""
+    stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
 
 
 @contextmanager
