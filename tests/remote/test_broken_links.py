@@ -4,6 +4,8 @@ import gc
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 
@@ -108,12 +110,24 @@ async def test_a_forked_child_leaves_the_link_to_its_parent(simulator):
         x = await ctx.create_buffer(b"\7")
         if not (child := os.fork()):
             try:
-                backend._shared.link.transport.hang_up()  # as its exit would
+                backend._shared.link.transport.hang_up()  # as its finaliser would
                 os._exit(0 if vc4rt.Platform(backend).device.temperature == 45 else 1)
             finally:
                 os._exit(2)
         assert os.waitpid(child, 0)[1] == 0
         assert await ctx.create_queue().read(x) == 7
+
+
+def test_a_context_that_is_left_open_closes_in_order_at_exit(simulator, monkeypatch):
+    monkeypatch.setenv("VC4RT_REMOTE", simulator.url)
+    script = f"""
+import logging, vc4rt.sync
+logging.basicConfig()
+ctx = vc4rt.sync.open_context("remote")
+ctx.create_queue().enqueue_kernel(ctx.build({SPIN!r}).kernel("spin"), (ctx.create_buffer(8),), 1)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and "device_lost" not in done.stderr, done.stderr
 
 
 def test_ssh_ends_once_nothing_uses_it(ssh, simulator):

@@ -40,8 +40,11 @@ async def test_counters_and_estimates_of_general_and_specialised_code(simulator,
         assert by_line_and_cause(theirs.estimate) == by_line_and_cause(ours.estimate)
 
 
-async def test_transfers_of_every_shape(simulator):
-    data = np.random.default_rng(0).integers(0, 256, 6 * CHUNK_BYTES + 5, np.uint8)
+@pytest.mark.parametrize("near", [True, False])
+async def test_transfers_of_every_shape(simulator, near, monkeypatch):
+    monkeypatch.setattr("vc4rt_remote.link.Link.is_near", near)
+    monkeypatch.setattr("vc4rt_remote.memory._STEP_SECONDS", 1e-4)  # so that loans end midway
+    data = np.random.default_rng(0).integers(0, 256, 5 * CHUNK_BYTES + 5, np.uint8)
     regions = [(3, 5000, 1), (5, 7, 900), (CHUNK_BYTES + 1, 2, 1), (2000, 300, 2)]
 
     async def scenario(ctx, queue):
@@ -57,7 +60,25 @@ async def test_transfers_of_every_shape(simulator):
             seen += await queue.read(b), out
         return seen
 
-    np.testing.assert_array_equal(*await on_both(simulator, scenario))
+    assert all(map(np.array_equal, *await on_both(simulator, scenario)))
+
+
+async def test_images_and_samplers(simulator):
+    source = """kernel void shift(read_only image2d_t in, sampler_t s, write_only image2d_t out) {
+        int2 at = (int2)(get_global_id(0), get_global_id(1));
+        write_imagef(out, at, read_imagef(in, s, at + (int2)(1, 0)));
+    }"""
+    pixels = np.random.default_rng(0).integers(0, 256, (64, 128, 4), np.uint8)
+
+    async def scenario(ctx, queue):
+        shift, sampler = (await ctx.build(source)).kernel("shift"), ctx.create_sampler()
+        before, after = await ctx.create_image(pixels), await ctx.create_image(0 * pixels)
+        event = await queue.run(shift, (before, sampler, after), (128, 64))
+        assert (await queue.read(after) == pixels[:, [*range(1, 128), 127]]).all()
+        return event.counters.instructions, ctx.supported_image_formats()
+
+    here, there = await on_both(simulator, scenario)
+    assert there == here
 
 
 async def test_a_fault_names_its_line_and_leaves_the_context_usable(simulator):

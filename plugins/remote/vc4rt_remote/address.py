@@ -61,7 +61,8 @@ def _ssh_command(parts: re.Match[str], timeout: float) -> tuple[str, ...]:
         ssh = shlex.split(os.environ.get("VC4RT_SSH_COMMAND", "")) or ["ssh"]
     except ValueError as error:
         raise Error(ErrorCode.INVALID_VALUE, f"VC4RT_SSH_COMMAND is malformed: {error}") from None
-    options = [*_SSH_OPTIONS, f"-oConnectTimeout={round(2 * timeout)}"]
+    limit = round(2 * timeout)  # the second option ends an ssh that outlives us on a dead network
+    options = [*_SSH_OPTIONS, f"-oConnectTimeout={limit}", f"-oServerAliveInterval={limit}"]
     if parts["user"]:
         options += "-l", parts["user"]
     if parts["port"]:

@@ -38,7 +38,8 @@ class SharedLink:
         try:
             if self.link is None or self.link.lost:
                 self.link = link = Link(self._address)
-                weakref.finalize(self, link.transport.hang_up)
+                # At exit it must outlast the contexts that are still closing.
+                weakref.finalize(self, link.transport.hang_up).atexit = False
                 link.result(link.request("ping"))  # the first readings come before its reply
             return self.link
         except DeviceLostError as error:
