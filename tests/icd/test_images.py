@@ -167,8 +167,8 @@ def test_bad_commands(cl, scene, create):
 
 
 def test_images_and_samplers_as_arguments(cl, scene, create):
-    program = scene.source(b"""kernel void k(image2d_t in, sampler_t how, write_only image2d_t out) {
-        write_imageui(out, (int2)(0, 0), read_imageui(in, how, (int2)(9, 9)));
+    program = scene.source(b"""kernel void k(image2d_t in, sampler_t s, write_only image2d_t out) {
+        write_imageui(out, (int2)(0, 0), read_imageui(in, s, (int2)(9, 9)));
     }""")
     assert cl.BuildProgram(program, 0, None, None, None, None) == 0
     kernel, size = made(cl.CreateKernel(program, b"k")), ctypes.sizeof(c_size_t)
