@@ -81,10 +81,10 @@ class NativeKernel:
             elif isinstance(argument, bytes):
                 words += argument + _NULL[: -len(argument) % 4]
             else:
-                if argument is None:
-                    regions.append(NULL_REGION)
-                else:
+                if isinstance(argument, int):
                     local.append((len(words) // 4, argument))
+                else:
+                    regions.append(NULL_REGION)
                 words += _NULL
         aliased = kernel.aliased_code is not None and written_overlap(regions)
         key = (
@@ -148,7 +148,7 @@ class Vc4cKernel:
             else:
                 if isinstance(argument, bytes):
                     copies[len(words)], scratch[len(words)] = argument, len(argument)
-                elif argument and not passing.lowered:
+                elif isinstance(argument, int) and argument and not passing.lowered:
                     scratch[len(words)] = argument
                 words.append(0)
         sizes = (launch.global_size, launch.local_size, launch.global_offset)
