@@ -82,7 +82,7 @@ def ignore_other_queues(patch, wait_on=QueueActor._wait_on):
 
 
 def run_after_a_failure(patch):
-    patch.setattr(QueueActor, "_inherit_failure", lambda self, entry, earlier: None)
+    patch.setattr(QueueActor, "_inherit", lambda self, entry, tracker, earlier: None)
 
 
 def answer_finish_at_once(patch, receive=QueueActor.receive):
