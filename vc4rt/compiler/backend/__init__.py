@@ -26,6 +26,7 @@ from vc4rt.signature import Signature
 Mapper = Callable[[Callable[[llvm.Kernel], Kernel], Sequence[llvm.Kernel]], Iterable[Kernel]]
 
 _PASSES = (
+    optimize.unpack_bytes,
     optimize.remove_dead_code,
     optimize.drop_needless_masks,
     optimize.remove_dead_code,

@@ -21,9 +21,12 @@ SIGN = 0x80000000
 # Values that stand in no body. The attribute is a constant's bits, a uniform's key or a subroutine.
 # A pattern is a constant of two bits for each lane, packed as a load-immediate takes it.
 LEAVES = frozenset({"const", "pattern", "undef", "uniform", "lane", "batch", "frame", "subroutine"})
+# Each gives one byte of a word, from the lowest up, as the float nearest to byte / 255.
+UNPACKS = ("unpack8a", "unpack8b", "unpack8c", "unpack8d")
 ALU = frozenset(
     {"add", "sub", "and", "or", "xor", "not", "shl", "shr", "asr", "ror", "min", "max", "clz"}
     | {"mul24", "fadd", "fsub", "fmul", "fmin", "fmax", "fminabs", "fmaxabs", "ftoi", "itof"}
+    | {*UNPACKS}
 )
 SFU = frozenset({"recip", "rsqrt", "exp2", "log2"})
 # gt is signed and ltu unsigned. fgt orders NaNs as the QPU does, beyond the infinities.

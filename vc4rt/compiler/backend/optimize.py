@@ -10,6 +10,7 @@ from vc4rt.compiler.backend.ir import (
     LEAVES,
     PURE,
     READ_ONLY,
+    UNPACKS,
     WORD,
     Batches,
     Block,
@@ -24,6 +25,8 @@ from vc4rt.compiler.backend.ir import (
 )
 
 _HOISTED_PER_LOOP = 16  # each holds a register for the whole loop
+# 1.0f / 255. Its truncated product with any byte is the float nearest to byte / 255.
+_BYTE_UNIT = 0x3B808081
 _REGISTERS = 44  # that values may have, beside those of uniforms, constants and routines
 
 
@@ -113,6 +116,19 @@ def _demands(value: Value, bits: int) -> list[int]:
 def _unmasked(value: Value, bits: int) -> Value:
     mask = value.args[1].constant if value.op == "and" else None
     return value if mask is None or bits & ~mask else _unmasked(value.args[0], bits)
+
+
+def unpack_bytes(body: list[Node]) -> None:
+    """Have the QPU's unpacking make a byte into a fraction, in place of up to four operations."""
+    for node in walk(body):
+        if isinstance(node, Value) and node.op == "fmul" and node.args[1].constant == _BYTE_UNIT:
+            whole = node.args[0]
+            if whole.op == "itof" and whole.args[0].nonzero_bits <= 0xFF:
+                word, byte = _unmasked(whole.args[0], 0xFF), 0
+                if word.op == "shr" and word.args[1].constant in (8, 16, 24):
+                    word, byte = word.args[0], word.args[1].number // 8
+                if word.op not in LEAVES:
+                    node.op, node.args = UNPACKS[byte], (word,)
 
 
 def hoist_invariants(body: list[Node]) -> None:

@@ -131,7 +131,7 @@ def _coalesce(ops: list[Op]) -> list[Op]:
     return _renamed(ops, {reg: find(reg) for reg in merged})
 
 
-def _choose_files(ops: list[Op], spans: dict[Reg, list[Span]]) -> dict[Reg, int]:
+def _choose_files(ops: list[Op], spans: dict[Reg, list[Span]], in_a: set[Source]) -> dict[Reg, int]:
     """An instruction reads once from each file, and a small immediate takes the place of B."""
     clashes: dict[Reg, list[tuple[Source, int]]] = defaultdict(list)
     at_stake: Counter[Reg] = Counter()
@@ -145,7 +145,8 @@ def _choose_files(ops: list[Op], spans: dict[Reg, list[Span]]) -> dict[Reg, int]
                     at_stake[reg] += cost
     files: dict[Source, int] = {0: B, LANE: A}
     files |= {reg: reg.physical // FILE_SIZE for reg in spans if reg.physical is not None}
-    order = sorted((reg for reg in spans if reg.physical is None), key=lambda reg: -at_stake[reg])
+    files |= dict.fromkeys(in_a, A)
+    order = sorted((reg for reg in spans if reg not in files), key=lambda reg: -at_stake[reg])
     # Each is followed by those that it clashes with, so that two which share them end up together.
     unplaced = set(order)
     groups = ((reg, *(other for other, _ in clashes[reg])) for reg in order)
@@ -207,13 +208,15 @@ class _Scan:
             if reg.physical is not None:
                 self._give(reg, reg.physical)
 
-        self._files = _choose_files(ops, spans)
+        self._unpacked = {op.srcs[0] for op in ops if op.opcode.unpack}  # these must be in file A
+        self._files = _choose_files(ops, spans, self._unpacked)
         self._queues = [
             deque(physical for physical in available if physical // FILE_SIZE == f) for f in (A, B)
         ]
-        # Those that outlive a call have the fewest registers to choose from, so they go first.
+        # Those that outlive a call or are unpacked have the fewest registers, so they go first.
         pending = [reg for reg in spans if reg.physical is None]
-        pending.sort(key=lambda reg: (not _overlap(spans[reg], calls), spans[reg][0]), reverse=True)
+        free = {r: (not _overlap(spans[r], calls), r not in self._unpacked) for r in pending}
+        pending.sort(key=lambda reg: (free[reg], spans[reg][0]), reverse=True)
         while pending:
             reg = pending.pop()
             if (physical := self._free_register(reg)) is None:
@@ -227,6 +230,10 @@ class _Scan:
 
     def _free_register(self, reg: Reg) -> int | None:
         spans, file = self._spans[reg], self._files[reg]
+        if reg in self._unpacked:  # as few registers as will do, to leave whole ones for the rest
+            return next(
+                (n for n in sorted(self._queues[A]) if not _overlap(spans, self._taken[n])), None
+            )
         for partner in self._partners[reg]:
             physical = self.assigned.get(partner, 0)
             usable = partner in self.assigned and physical in self._queues[physical // FILE_SIZE]
@@ -257,7 +264,7 @@ class _Scan:
 
     def _cheapest_register(self, reg: Reg, available: Sequence[int]) -> int | None:
         best, least = None, self._spill_weight[reg]
-        for physical in available:
+        for physical in sorted(self._queues[A]) if reg in self._unpacked else available:
             cost = 0.0
             for holder in self._holders(reg, physical):
                 if (cost := max(cost, self._spill_weight[holder] if holder else math.inf)) >= least:

@@ -114,6 +114,8 @@ class Bundle:
                 signal, halves = Signal.LOAD_TMU0 + (op.tmu.address == Write.TMU1_S), self.halves
             if len(halves) > 2 or _arrange(halves) is None or (ports := _ports(halves)) is None:
                 return False
+            if len({h.op.opcode.unpack for h in halves if ports[A] in h.srcs}) > 1:
+                return False  # both ALUs see the one value that is read through A
             if signal != Signal.NONE and (through_b := ports[B]) and through_b.where == IMMEDIATE:
                 return False
         self.halves, self.signal = halves, signal
@@ -165,6 +167,7 @@ class Bundle:
                     f"{alu}_a": muxes[0],
                     f"{alu}_b": muxes[-1],
                 }
+        fields["unpack"] = add.op.opcode.unpack if add else 0
         return Alu(sf=bool(add and add.op.sets_flags), **fields)
 
 

@@ -108,6 +108,8 @@ def _webs(ops: list[Op], exits: dict[Op, set[Reg]], live_out: set[Reg]) -> list[
             tasks.append(task)
             continue
         task.srcs = [use(src, task) if isinstance(src, Reg) else src for src in op.srcs]
+        if op.opcode.unpack:
+            keep_in_file({src for src in op.srcs if isinstance(src, Reg)})
         if isinstance(op.dst, Reg):
             if op.cond == Cond.ALWAYS:
                 current[op.dst] = Web(op.dst, local=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Literal
 
+from vc4rt.compiler.backend.ir import UNPACKS
 from vc4rt.qpu.isa import AddOp, MulOp
 
 
@@ -30,6 +31,7 @@ class Opcode:
     field: Literal["immediate", "target", "uniform", "tmu"] | None = None  # of `Op`, that it needs
     add: AddOp | None = None  # how the add ALU runs it
     mul: MulOp | None = None  # how the mul ALU runs it
+    unpack: int = 0  # as the instruction's field. Its operand must then be read from file A
     whole_instruction: bool = False  # it is encoded as a load-immediate
     ends_block: bool = False
     jumps: bool = False  # to its target, within the same routine
@@ -40,6 +42,7 @@ class Opcode:
 
 MOV = Opcode("mov", 1, add=AddOp.OR, mul=MulOp.V8MIN)
 _UNARY = (AddOp.FTOI, AddOp.ITOF, AddOp.NOT, AddOp.CLZ)
+_FIRST_BYTE = 4  # the unpack code of part 8a
 # By name, which is how the emitter takes them. The add ALU's also win for v8adds and v8subs.
 ALU = {
     opcode.name: opcode
@@ -47,6 +50,10 @@ ALU = {
         MOV,
         *(Opcode(code.name.lower(), 2, mul=code) for code in MulOp if code),
         *(Opcode(code.name.lower(), 2 - (code in _UNARY), add=code) for code in AddOp if code),
+        *(
+            Opcode(name, 1, add=AddOp.FMAX, unpack=_FIRST_BYTE + n)
+            for n, name in enumerate(UNPACKS)
+        ),
     )
 }
 SHIFTS = frozenset(ALU[name] for name in ("shl", "shr", "asr", "ror"))

@@ -134,6 +134,8 @@ class _Scheduler:
         op = task.op
         operands = task.srcs[:1] if op.rotation else task.srcs
         srcs = [self._source(operand) for operand in operands]
+        if op.opcode.unpack:  # even if r3 has a copy
+            srcs = [place_of(reg) for reg in op.srcs if isinstance(reg, Reg)]
         if any(src in self._unreadable for src in srcs):
             return False
         if op.rotation and srcs[0].where == ACCUMULATOR and srcs[0].number <= Mux.R3:

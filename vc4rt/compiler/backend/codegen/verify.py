@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from vc4rt.compiler.backend.codegen import listing, opcodes
 from vc4rt.compiler.backend.codegen.liveness import blocks_of
-from vc4rt.compiler.backend.codegen.machine import MUTEX, R5, SMALL_CODES, Op, Reg
+from vc4rt.compiler.backend.codegen.machine import (
+    FILE_SIZE,
+    MUTEX,
+    R5,
+    SMALL_CODES,
+    A,
+    Op,
+    Reg,
+    Source,
+)
 from vc4rt.compiler.backend.codegen.opcodes import Clobber
 from vc4rt.qpu.isa import BranchCond, Cond
 
@@ -20,6 +29,8 @@ def verify(ops: list[Op], *, allocated: bool = False, expanded: bool = False) ->
             "has the wrong operands": _has_its_operands(op),
             "goes to no label": not op.opcode.jumps or op.target in labels,
             "has a virtual register": not (allocated and virtual),
+            "unpacks what is not in file A": not (allocated and op.opcode.unpack)
+            or _in_a(op.srcs[0]),
             "was not expanded": not (expanded and op.opcode.pseudo),
             "reads what an expansion will overwrite": not lost & _reads(op),
             "needs the mutex, which is held": not (locked and Clobber.MUTEX in op.opcode.clobbers),
@@ -45,6 +56,10 @@ def _has_its_operands(op: Op) -> bool:
         and len(immediates) <= 1
         and immediates <= SMALL_CODES.keys()
     )
+
+
+def _in_a(src: Source) -> bool:
+    return isinstance(src, Reg) and src.physical is not None and src.physical // FILE_SIZE == A
 
 
 def _reads(op: Op) -> Clobber:

@@ -102,6 +102,7 @@ def make_version(
 
 
 _CLEAN_UP = (
+    optimize.unpack_bytes,
     optimize.remove_dead_code,
     optimize.drop_needless_masks,
     optimize.remove_dead_code,

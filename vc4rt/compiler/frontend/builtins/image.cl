@@ -33,7 +33,8 @@ void open_image(
     uint mask = UINT_MAX >> (32 - (8 << size_log2));
     bool is_signed = type_bit & SIGNED_TYPES;
     image->axes = axes, image->layered = layered, image->pixels = pixels;
-    image->width = width, image->height = height, image->depth = depth;
+    image->width = width, image->height = axes > 1 ? height : 1;
+    image->depth = axes > 2 || layered ? depth : 1;
     image->row_pitch = row_pitch, image->slice_pitch = slice_pitch;
     image->order = order, image->type = type;
     image->channel_size = 1 << size_log2, image->pixel_size = channels << size_log2;
@@ -118,7 +119,8 @@ static void put(private Image *image, int4 at, uint4 colour, bool is_float) {
     uint word = 0, byte = 0, components = image->components;
     do {
         uint2 pair = components & 2 ? colour.hi : colour.lo;
-        uint bits = encoded(image, components & 1 ? pair.y : pair.x, is_float) & image->mask;
+        uint bits = encoded(image, components & 1 ? pair.y : pair.x, is_float);
+        if (image->sign_bit) bits &= image->mask;
         word = (byte & 3 ? word : 0) | bits << 8 * byte;
         components >>= 2, byte += image->channel_size;
         if (byte % 4 == 0) *(global uint *)(pixel + byte - 4) = word;
