@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import trio
 
+import vc4rt.sync
 from tests.videocore.test_specialising import SOURCE, is_general, open_context, reverse
 from vc4rt import compiler
 
@@ -48,3 +50,43 @@ def test_a_stored_version_runs_the_launches_that_agree_with_it(cli, monkeypatch)
 def test_a_bad_shape_is_named_and_nothing_is_written(cli, words, cause):
     assert cause in cli(f"compile k.cl --specialise {words}", 1).err
     assert not Path("k.bin").exists()
+
+
+COPY = """kernel void k(read_only image2d_t src, sampler_t how, write_only image2d_t dst) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    write_imagef(dst, at, read_imagef(src, how, convert_float2(at)));
+}"""
+
+
+def test_a_stored_version_knows_formats_and_samplers(cli, monkeypatch):
+    Path("k.cl").write_text(COPY)
+    modes = "src=rgba:unorm_int8 how=nearest,clamp dst=bgra:unorm_int8"
+    out = cli(f"compile k.cl --specialise local=16,1 {modes} src.width=16").out
+    assert f"k for local=16,1 {modes} src.width=16 src.row_pitch=64: " in out
+    monkeypatch.setattr(compiler, "available", lambda: False)
+    pixels = np.arange(128, dtype=np.uint8).reshape(2, 16, 4)
+
+    def instructions(addressing, order, expected):
+        with vc4rt.sync.open_context("qpu_sim") as ctx:
+            kernel, queue = ctx.load(Path("k.bin").read_bytes()).kernel("k"), ctx.create_queue()
+            how, dst = ctx.create_sampler(False, addressing), ctx.create_image(pixels, format=order)
+            event = queue.run(kernel, (ctx.create_image(pixels), how, dst), (16, 2), (16, 1))
+            assert np.array_equal(queue.read(dst), expected)
+            return event.counters.instructions
+
+    swapped = pixels[..., [2, 1, 0, 3]]
+    general = instructions("none", "bgra", swapped), instructions("clamp", "rgba", pixels)
+    assert instructions("clamp", "bgra", swapped) < min(general) / 2
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("src=rgb:unorm_int8", "as in src=rgba:unorm_int8"),
+        ("how=smooth", "how (sampler_t) cannot be 'smooth'"),
+        ("src.width=wide", "src.width (int) cannot be 'wide'"),
+    ],
+)
+def test_a_bad_format_or_sampler_is_named(cli, words, cause):
+    Path("k.cl").write_text(COPY)
+    assert cause in cli(f"compile k.cl --specialise local=16,1 {words}", 1).err
