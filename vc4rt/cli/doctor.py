@@ -16,7 +16,7 @@ from vc4rt.icd import installation as icd
 from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import BuildRequest, Finding, ProgramInput
 
-_REINSTALL = "reinstall vc4rt, which brings the right llvmlite and ziglang"
+_REINSTALL = "run vc4rt's tools/install.py, which brings the right llvmlite and ziglang"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
