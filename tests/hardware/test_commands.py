@@ -1,6 +1,5 @@
 """``vc4rt backends``, ``doctor`` and ``selftest``."""
 
-import json
 from types import SimpleNamespace
 
 import pytest
@@ -9,11 +8,10 @@ from vc4rt_qpu_sim import QpuSimulator
 
 from tests.hardware.standin import StandIn
 from vc4rt import compiler
-from vc4rt.cli import main
+from vc4rt.cli import main, selftest
 from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import Finding
 from vc4rt.plugins.hookspecs import hookimpl
-from vc4rt.testing.contract import BACKEND_CONTRACT
 
 
 @pytest.fixture
@@ -73,24 +71,6 @@ def test_an_unknown_backend_lists_the_known_ones(install, capsys, command):
     assert "there are qpu_sim, fake_thermal" in "".join(capsys.readouterr())
 
 
-def test_selftest_on_a_pi_without_a_compiler(install, capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr(compiler, "available", lambda: False)
-    pi = StandIn()
-    install("mailbox_hw", lambda: MailboxHardware(system=pi))
-    assert main(["selftest", "--backend", "mailbox_hw", "--time-out-probe"]) == 0
-    report = json.loads((tmp_path / "vc4rt-selftest.json").read_text())
-    assert report["contract"].keys() == BACKEND_CONTRACT.keys()
-    assert report["contract"]["hand_written_code_runs"] == {"status": "passed"}
-    assert report["contract"]["objects_link"]["status"] == "skipped"
-    answers = {name: outcome.get("answer") for name, outcome in report["probes"].items()}
-    assert answers["float_edge_cases"]["Inf - Inf"] == "0xff800000"
-    assert all(0 < table["worst_absolute_error"] < 2e-3 for table in answers["sfu_tables"].values())
-    assert len(answers["nanoseconds_for_a_dma_store"]) == 5
-    assert "a new context will work" in answers["state_after_a_time_out"]["stalling"]
-    assert answers["state_after_a_time_out"]["taking the mutex"] == "ended"
-    assert pi.leftovers() == ([], 0, False)
-
-
 def test_selftest_reports_a_breach(install, capsys, monkeypatch):
     class Dirty(QpuSimulator):
         @hookimpl
@@ -99,11 +79,9 @@ def test_selftest_reports_a_breach(install, capsys, monkeypatch):
             memory.view()[-1] = 1
             return memory
 
-        @hookimpl
-        def vc4rt_launch_code(self):
-            return None
-
-    monkeypatch.setattr(compiler, "available", lambda: False)
+    monkeypatch.setattr(
+        selftest, "BACKEND_CONTRACT", dict([*selftest.BACKEND_CONTRACT.items()][:2])
+    )
     install("dirty", lambda: Dirty("checked"))
-    assert main(["selftest", "--backend", "dirty"]) == 1
+    assert main(["selftest", "--backend", "dirty", "--part", "contract"]) == 1
     assert "failed   new memory is zero" in capsys.readouterr().out

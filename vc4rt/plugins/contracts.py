@@ -190,6 +190,9 @@ class Counters:
     footprints: Callable[[], Mapping[int, Footprint] | None] | None = field(
         default=None, repr=False, compare=False
     )
+    # On a board: the time that the firmware's calls took, and how many starts of the QPUs that was.
+    measured_seconds: float | None = None
+    dispatches: int | None = None
 
     @cached_property
     def estimate(self) -> Estimate | None:

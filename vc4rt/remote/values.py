@@ -130,18 +130,20 @@ def unpack_argument(packed: Any, memory_of: Callable[[int], Memory]) -> Argument
 def pack_counters(counters: Counters) -> object:
     """The client has the code already, so a checksum stands for it."""
     activities, room = [], _MOST_ACTIVITY_BYTES
+    measured = counters.measured_seconds, counters.dispatches
     for make in counters.activities:
         each = make()
         counts = np.concatenate((each.executions, each.rows, each.volume), dtype="<i8").tobytes()
         if (room := room - len(counts)) < 0:
-            return counters.instructions, ()
+            return counters.instructions, (), *measured
         activities.append((zlib.crc32(each.code), each.footprint, each.qpu_instructions, counts))
-    return counters.instructions, activities
+    return counters.instructions, activities, *measured
 
 
 def unpack_counters(packed: Any, find_code: FindCode) -> Counters:
-    instructions, activities = packed
-    return Counters(instructions, tuple([partial(_activity, find_code, *a) for a in activities]))
+    instructions, activities, seconds, dispatches = packed
+    calls = tuple([partial(_activity, find_code, *a) for a in activities])
+    return Counters(instructions, calls, measured_seconds=seconds, dispatches=dispatches)
 
 
 def code_finder(candidates: Callable[[], Iterable[Code | bytes]]) -> FindCode:

@@ -87,12 +87,12 @@ def open_rig(backend: object) -> Iterator[Rig]:
         yield Rig(backend, cleanup)
 
 
-def finish(*jobs: Job) -> None:
+def finish(*jobs: Job, seconds: float = _SLICE) -> None:
     """Advance the jobs in turn, as queues that share a device do, and close them."""
     deadline = time.monotonic() + _GIVE_UP
     with ExitStack() as cleanup:
         running = [cleanup.enter_context(closing(job)) for job in jobs]
-        while running := [job for job in running if not job.advance(_SLICE)]:
+        while running := [job for job in running if not job.advance(seconds)]:
             expect(time.monotonic() < deadline, f"a small launch took over {_GIVE_UP:.0f} s")
 
 

@@ -249,6 +249,10 @@ class CodeJob(_Job):
 
 
 def _sum(a: Counters, b: Counters) -> Counters:
+    if a.dispatches or b.dispatches:
+        seconds = (a.measured_seconds or 0) + (b.measured_seconds or 0)
+        count = (a.dispatches or 0) + (b.dispatches or 0)
+        return Counters(measured_seconds=seconds, dispatches=count)
     if a.instructions is None or b.instructions is None:
         return Counters()
     return Counters(a.instructions + b.instructions, a.activities + b.activities)

@@ -93,22 +93,26 @@ class Gpu:
             finally:
                 self._close_if_unused()
 
-    def run(self, heap: Heap, dispatch: Dispatch) -> None:
-        """Run one dispatch to its end. If it does not end, its heap is frozen for good."""
+    def run(self, heap: Heap, dispatch: Dispatch) -> float:
+        """Run one dispatch to its end, and return the seconds that the firmware took over it.
+
+        If it does not end, its heap is frozen for good.
+        """
         with _lock:
             if heap not in self._heaps or not self._working:
                 raise _lost("the GPU is closed, or has not recovered from a time-out")
+            seconds, deadline = None, time.monotonic() + TIMEOUT_MS / 1000
+            cause = f"a dispatch did not end within {TIMEOUT_MS} ms"
             try:
-                started = False
-                deadline = time.monotonic() + TIMEOUT_MS / 1000
-                cause = f"a dispatch did not end within {TIMEOUT_MS} ms"
-                if self._execute(dispatch.code_address, dispatch.uniforms_addresses, TIMEOUT_MS):
-                    started = True
+                seconds = self._execute(
+                    dispatch.code_address, dispatch.uniforms_addresses, TIMEOUT_MS
+                )
+                if seconds is not None:
                     if self._has_ended(dispatch, deadline):
-                        return
+                        return seconds
                     cause += ", though the firmware said that it had"
             except FirmwareError as error:
-                if error.errno == errno.ENOMEM and not started:
+                if error.errno == errno.ENOMEM and seconds is None:
                     raise  # Linux had no room for the message, so nothing has started
                 cause = error.message
             heap.frozen = self._runaway = True
@@ -123,11 +127,16 @@ class Gpu:
             return _arrives(dispatch.token.has_arrived, deadline)
         return self._call_the_roll(TIMEOUT_MS)
 
-    def _execute(self, code_address: int, uniforms_addresses: Sequence[int], limit_ms: int) -> bool:
+    def _execute(
+        self, code_address: int, uniforms_addresses: Sequence[int], limit_ms: int
+    ) -> float | None:
+        """Return the seconds that the firmware took, or None if it reports a time-out."""
         programs = b"".join(struct.pack("<II", at, code_address) for at in uniforms_addresses)
         self._control.write(0, np.frombuffer(programs.ljust(_STREAMS_AT, b"\0"), np.uint8))
         arguments = (len(uniforms_addresses), self._control.address, _FLUSH_CACHES, limit_ms)
-        return self._firmware.word(Tag.EXECUTE_QPU, *arguments) == 0
+        start = time.perf_counter()
+        failed = self._firmware.word(Tag.EXECUTE_QPU, *arguments)
+        return None if failed else time.perf_counter() - start
 
     def _start(self) -> None:
         # The firmware answers alike when it refuses and when the QPUs are on already.
@@ -172,9 +181,8 @@ class Gpu:
 
     def _call_the_roll(self, limit_ms: int) -> bool:
         base = self._control.address
-        self._token = (self._token + (1 << 16)) % (
-            1 << 32
-        )  # so that stale uniforms or results show
+        # New each time, so that stale uniforms or results show.
+        self._token = (self._token + (1 << 16)) % (1 << 32)
         self._control.write(_STREAMS_AT, roll_call.streams(self._token, base + _RESULT_AT))
         result = np.zeros(roll_call.RESULT_BYTES, np.uint8)
         self._control.write(_RESULT_AT, result)
@@ -185,7 +193,7 @@ class Gpu:
 
         streams = [base + _STREAMS_AT + qpu * roll_call.STREAM_BYTES for qpu in range(QPUS)]
         deadline = time.monotonic() + limit_ms / 1000
-        started = self._execute(base + _CODE_AT, streams, limit_ms)
+        started = self._execute(base + _CODE_AT, streams, limit_ms) is not None
         return started and _arrives(all_answered, deadline)
 
     def _close_if_unused(self) -> None:

@@ -11,7 +11,7 @@ from vc4rt_mailbox_hw.gpu import Gpu
 from vc4rt_mailbox_hw.heap import Heap
 
 
-@dataclass(frozen=True)
+@dataclass
 class HardwareExecution:
     gpu: Gpu
     heap: Heap
@@ -20,7 +20,8 @@ class HardwareExecution:
     counters = Counters()
 
     def advance(self, seconds: float) -> bool:
-        self.gpu.run(self.heap, self.dispatch)
+        seconds = self.gpu.run(self.heap, self.dispatch)
+        self.counters = Counters(measured_seconds=seconds, dispatches=1)
         return True
 
 

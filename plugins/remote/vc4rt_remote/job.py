@@ -28,7 +28,7 @@ class RemoteJob:
         self._link, self._begin, self._find_code = link, begin, find_code
         self._tag = 0  # while the server has the job
         self._reply: Reply | None = None
-        self._counters: Any = None, ()
+        self._counters: Any = None, (), None, None
 
     def advance(self, seconds: float) -> bool:
         link, deadline = self._link, monotonic() + seconds

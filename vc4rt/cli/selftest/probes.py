@@ -6,56 +6,29 @@ A simulator answers with its own assumptions, or refuses. Each program stays ins
 from __future__ import annotations
 
 import base64
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
-from unittest import SkipTest
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vc4rt.cli.selftest.assembly import (
+    FINISH,
+    FINISH_TOGETHER,
+    STORE_ROW,
+    WRITE_ROW,
+    address,
+    repeat,
+    run,
+)
 from vc4rt.errors import Error
-from vc4rt.plugins.contracts import CodeLaunch, Span
-from vc4rt.qpu.assembler import assemble
+from vc4rt.plugins.contracts import Span
 from vc4rt.qpu.isa import LANES, QPUS
 from vc4rt.qpu.launch import ROW_BYTES
-from vc4rt.testing.contract_rig import Rig, finish, open_rig, read
+from vc4rt.testing.contract_rig import Rig, open_rig, read
 
-_WRITE_ROW = 0x1A00  # VPM set-up: horizontal words, from row 0
-_STORE_ROW = 0x80904000  # DMA set-up: one memory row of 16 words, from VPM row 0
-_END = "nop; end\nnop\nnop\n"
-_FINISH = f"mov irq, 1\n{_END}"
 _SFU_SAMPLES = 4096
 _REPEATS = 1000
-
-
-def _repeat(times: int, body: str) -> str:
-    return f"""
-        ldi r3, {times}
-    again:
-        {body}
-        sub.sf r3, r3, 1
-        brr.any_zc again
-        nop
-        nop
-        nop
-    """
-
-
-def _run(rig: Rig, source: str, uniforms: Sequence[Sequence[int]], *spans: Span) -> float:
-    """Return the seconds that the code took, or a simulator's estimate of them."""
-    launch = CodeLaunch(assemble(source), tuple(map(tuple, uniforms)), spans)
-    job = rig.hook.vc4rt_launch_code(device=rig.device, launch=launch)
-    if job is None:
-        raise SkipTest("the device is no VideoCore IV")
-    start = time.perf_counter()
-    finish(job)
-    elapsed = time.perf_counter() - start
-    return float(job.counters.estimated_seconds or elapsed)
-
-
-def _address(span: Span) -> int:
-    return span.memory.address or 0
 
 
 def _apply(rig: Rig, operation: str, a: ArrayLike, b: ArrayLike = 0) -> NDArray[np.uint32]:
@@ -71,9 +44,9 @@ def _apply(rig: Rig, operation: str, a: ArrayLike, b: ArrayLike = 0) -> NDArray[
         mov r0, r4; ldtmu0
         mov r1, r4
         {operation}
-        ldi vw_setup, {_WRITE_ROW}
+        ldi vw_setup, {WRITE_ROW}
         mov vpm, r0
-        ldi vw_setup, {_STORE_ROW}
+        ldi vw_setup, {STORE_ROW}
         mov vw_addr, ra0
         mov -, vw_wait
         ldi r0, {ROW_BYTES}
@@ -82,8 +55,8 @@ def _apply(rig: Rig, operation: str, a: ArrayLike, b: ArrayLike = 0) -> NDArray[
         add r2, r2, r0
     """
     start = "shl r2, elem_num, 3\nadd r2, r2, unif\nmov ra0, unif\n"
-    uniforms = [[_address(source), _address(out)]]
-    _run(rig, start + _repeat(rows, body) + _FINISH, uniforms, source, out)
+    uniforms = [[address(source), address(out)]]
+    run(rig, start + repeat(rows, body) + FINISH, uniforms, source, out)
     return read(out, np.uint32)[: len(pairs)]
 
 
@@ -128,7 +101,7 @@ def sfu_tables(backend: object) -> dict[str, Any]:
 
 def nanoseconds_for_a_dma_store(backend: object) -> dict[str, int]:
     shapes = {  # DMA set-up, and the gap between memory rows
-        "a row of 16 words": (_STORE_ROW, 0),
+        "a row of 16 words": (STORE_ROW, 0),
         "one word": (0x80814000, 0),
         "16 words, 64 bytes apart": (0x88014000, 60),
         "one byte": (0x80814004, 0),
@@ -140,13 +113,48 @@ def nanoseconds_for_a_dma_store(backend: object) -> dict[str, int]:
         for shape, (setup, gap) in shapes.items():
             start = f"mov r0, unif\nldi vw_setup, {0xC0000000 | gap}\n"
             store = f"ldi vw_setup, {setup}\nmov vw_addr, r0\nmov -, vw_wait"
-            # The difference between two runs takes out the cost of a launch.
-            short, long = (
-                _run(rig, start + _repeat(times, store) + _FINISH, [[_address(out)]], out)
-                for times in (_REPEATS, 5 * _REPEATS)
-            )
-            costs[shape] = round((long - short) / (4 * _REPEATS) * 1e9)
+            costs[shape] = _nanoseconds(rig, start, store, _REPEATS, out)
     return costs
+
+
+def nanoseconds_for_other_work(backend: object) -> dict[str, int]:
+    """With those of the stores, these are all the figures that the timing model rests on."""
+
+    def load(rows: int) -> str:
+        return f"ldi vr_setup, {0x83001000 | rows % 16 << 16}\nmov vr_addr, r0\nmov -, vr_wait"
+
+    gather = "add tmu0_s, r0, r1\nnop; ldtmu0\n"
+    onward = "ldi r2, {}\nadd r0, r0, r2\n"
+    lines = f"shl r1, elem_num, 6\n{gather}{onward.format(16 * ROW_BYTES)}"
+    rows = "ldi vw_setup, 0xc0000000\nldi vw_setup, 0x88104000\nmov vw_addr, r0\nmov -, vw_wait"
+    bodies = {  # with how often to repeat each
+        "64 instructions": ("nop\n" * 59, 500),
+        "1,024 instructions, twice the cache": ("nop\n" * 1019, 30),
+        "a DMA store of 16 rows": (rows, 200),
+        "a DMA load of one row": (load(1), _REPEATS),
+        "a DMA load of 16 rows": (load(16), 200),
+        "a gather of a cached line": (gather, _REPEATS),
+        "a gather of a new line": (gather + onward.format(ROW_BYTES), _REPEATS),
+        "a gather of 16 new lines": (lines, 200),
+        "taking and releasing the mutex": ("mov -, mutex\nmov mutex, 0", _REPEATS),
+    }
+    start = "mov r0, unif\nshl r1, elem_num, 2\n"
+    with open_rig(backend) as rig:
+        memory = rig.buffer(np.zeros(_REPEATS * LANES * LANES, np.int32))
+        return {name: _nanoseconds(rig, start, *work, memory) for name, work in bodies.items()}
+
+
+def _nanoseconds(rig: Rig, start: str, body: str, times: int, span: Span) -> int:
+    """Time one turn of a loop, whose own five instructions count too."""
+
+    def seconds(turns: int) -> float:
+        source, uniforms = start + repeat(turns, body) + FINISH, [[address(span)]]
+        first = run(rig, source, uniforms, span)
+        # A busy host only ever adds time. A slow device is a simulator, and not worth a second try.
+        return min([first, *(run(rig, source, uniforms, span) for _ in range(2 * (first < 0.02)))])
+
+    # The difference between two runs takes out the cost of a launch.
+    return round((seconds(5 * times) - seconds(times)) / (4 * times) * 1e9)
 
 
 def dma_without_the_mutex(backend: object) -> dict[str, int]:
@@ -163,32 +171,23 @@ def dma_without_the_mutex(backend: object) -> dict[str, int]:
         ldi r2, {ROW_BYTES}
         add r1, r1, r2
     """
-    gather = "sacq 0\n" * (QPUS - 1)
     source = f"""
         mov rb0, unif
         mov rb1, unif
         mov r0, unif
         add r0, r0, elem_num
         mov r1, unif
-        {_repeat(rows, body)}
-        mov.sf -, unif
-        brr.any_zc follower
-        nop
-        nop
-        nop
-        {gather}{_FINISH}
-    follower:
-        srel 0
-        {_END}
+        {repeat(rows, body)}
+        {FINISH_TOGETHER}
     """
     words = rows * LANES
     with open_rig(backend) as rig:
         out = rig.buffer(np.full(QPUS * words, -1))
         uniforms = [
-            (_WRITE_ROW + i, _STORE_ROW + (i << 7), i * words, _address(out) + 4 * i * words, i)
+            (WRITE_ROW + i, STORE_ROW + (i << 7), i * words, address(out) + 4 * i * words, i)
             for i in range(QPUS)
         ]
-        _run(rig, source, uniforms, out)
+        run(rig, source, uniforms, out)
         wrong = np.count_nonzero(read(out) != np.arange(QPUS * words))
     return {"words": QPUS * words, "wrong": int(wrong)}
 
@@ -204,15 +203,18 @@ def state_after_a_time_out(backend: object) -> dict[str, str]:
     for step, source in steps.items():
         try:
             with open_rig(backend) as rig:
-                _run(rig, source + _FINISH, [[]])
+                run(rig, source + FINISH, [[]])
             outcomes[step] = "ended"
         except Error as error:
             outcomes[step] = error.message
     return outcomes
 
 
+MODELLED: dict[str, Callable[[object], dict[str, int]]] = {  # the timing model answers them too
+    probe.__name__: probe for probe in (nanoseconds_for_a_dma_store, nanoseconds_for_other_work)
+}
 SAFE: dict[str, Callable[[object], object]] = {
     probe.__name__: probe
-    for probe in (float_edge_cases, sfu_tables, nanoseconds_for_a_dma_store, dma_without_the_mutex)
+    for probe in (float_edge_cases, sfu_tables, *MODELLED.values(), dma_without_the_mutex)
 }
 RISKY: dict[str, Callable[[object], object]] = {"state_after_a_time_out": state_after_a_time_out}
