@@ -5,7 +5,7 @@ PYRIGHT := build/pyright-1.1.414
 LOWEST ?= build/lowest
 LOWEST_TESTS ?= tests/runtime tests/bridge tests/explorer tests/hardware tests/test_workloads.py
 
-.PHONY: demo test test-long test-lowest test-wheel test-types lint bench asm-diff
+.PHONY: demo test test-long test-lowest test-wheel test-types test-arm lint bench asm-diff selftest-binaries
 
 demo: $(VENV)/.installed
 	$(BIN)/vc4rt demo
@@ -31,6 +31,10 @@ test-wheel: $(VENV)/.installed-dev
 test-types: $(VENV)/.installed-dev $(PYRIGHT)
 	PATH="$(abspath $(PYRIGHT))/node_modules/.bin:$$PATH" $(BIN)/pytest -q -m long tests/test_types.py
 
+# On Debian's 32-bit and 64-bit ARM Pythons, under qemu-user. They are kept in build/arm.
+test-arm: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadscope -m long tests/test_arm.py
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -42,12 +46,14 @@ bench: $(VENV)/.installed-bench
 asm-diff: $(VENV)/.installed
 	$(BIN)/python -m tools.asm_diff $(REV) $(ARGS)
 
+selftest-binaries: $(VENV)/.installed
+	$(BIN)/python -m tools.selftest_binaries
+
 build/pyright-%:
 	npm install --silent --prefix $@ pyright@$*
 
 $(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e .
+	$(PYTHON) tools/install.py --editable $(VENV)
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -8,12 +8,15 @@ from contextlib import suppress
 
 import numpy as np
 
+from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.contracts import Bytes
 
 # Far from zero, so that a null pointer faults, and low enough to leave room for almost 4 GiB.
 BASE = 0x1000_0000
 MAX_BYTES = (1 << 32) - 2 * BASE
 
+# MAP_NORESERVE, or else Linux refuses a mapping that is larger than a small board's RAM and swap.
+_UNRESERVED = 0x4000 if sys.platform == "linux" else 0
 _WORTH_DROPPING = 256 << 10  # bytes; fewer are quicker to overwrite
 _WORTH_HUGE_PAGES = 4 << 20  # as numpy has it; copies are a quarter quicker
 
@@ -23,7 +26,11 @@ class Ram:
 
     def __init__(self, size: int) -> None:
         self.base = BASE
-        self._pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        try:
+            self._pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _UNRESERVED)
+        except (OSError, OverflowError) as error:  # as in a 32-bit process
+            message = f"the simulator cannot map {size:,} bytes; set VC4RT_SIM_MEMORY lower"
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, message) from error
         self.data: Bytes = np.frombuffer(self._pages, np.uint8)
 
     def clear(self, offset: int, size: int) -> None:

@@ -29,7 +29,7 @@ def _scales(infinity: float) -> Wide:
 
 def _narrowing(overflow: int) -> tuple[Vector, Vector]:
     """Return the bits to set and the fraction bits to keep, for each wide sign and exponent."""
-    exponent = np.arange(2048) - 1023
+    exponent = np.arange(2048, dtype=np.int64) - 1023
     bits = np.select(
         [exponent < -126, exponent < 128, exponent < 260],
         [0, exponent + 127 << 23, overflow],
@@ -46,7 +46,7 @@ _NARROWINGS = _narrowing(LARGEST), _narrowing(INFINITY)
 
 
 def _widen(a: Vector, scales: Wide = _SCALES) -> Wide:
-    return (a & _FRACTION | _HIDDEN_BIT) * scales.take(a >> _FRACTION_BITS)
+    return (a & _FRACTION | _HIDDEN_BIT) * scales.take(signed(a >> _FRACTION_BITS))
 
 
 def _narrow(wide_bits: NDArray[np.int64], other: bool) -> Vector:

@@ -33,6 +33,7 @@ def splat(value: int) -> Vector:
 
 
 def signed(vector: Vector) -> NDArray[np.int32]:
+    """Indices need this too: in a 32-bit process, numpy's `take` refuses unsigned ones."""
     return vector.view(np.int32)
 
 

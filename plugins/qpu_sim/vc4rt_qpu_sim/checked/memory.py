@@ -94,7 +94,7 @@ class Memory:
         lines = [address // LINE_BYTES for address in each]
         self._cache(lines)
         if self._stale.keys().isdisjoint(lines):
-            return self._words.take(addresses - self._base >> 2), lines
+            return self._words.take((addresses - self._base >> 2).view(np.int32)), lines
         return np.array([self._word(address) for address in each], np.uint32), lines
 
     def read(self, address: int, size: int) -> Bytes:

@@ -217,9 +217,9 @@ def _setter(instruction: isa.Instruction, write: Destination, is_float: bool = F
 
 def _replicate(leaders: Vector, cond: int, qpu: Qpu, value: Vector) -> None:
     """Write r5: each lane takes the value of its leader, and obeys its leader's flags."""
-    value = value.take(leaders)
+    value = value[leaders]
     if cond != Cond.ALWAYS:
-        value = np.where(qpu.flags.mask(cond).take(leaders), value, qpu.registers[_R5])
+        value = np.where(qpu.flags.mask(cond)[leaders], value, qpu.registers[_R5])
     qpu.registers[_R5] = value
 
 
