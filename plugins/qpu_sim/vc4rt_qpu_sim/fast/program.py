@@ -21,9 +21,10 @@ from vc4rt_qpu_sim.fast.counts import report_type
 from vc4rt_qpu_sim.fast.decoded import Decoded
 from vc4rt_qpu_sim.fast.runtime import LIBRARIES, Runtime, in_background
 
-# A launch this long is likely to be repeated, so its code gets one small fragment on credit.
+# A launch this long is likely to be repeated, so its code gets one fragment on credit. That must
+# hold the unrolled loop of a specialised kernel.
 _LONG_LAUNCH = 2_000_000  # instructions
-_CREDIT = 4 * FRAGMENT_COST
+_CREDIT = 10 * FRAGMENT_COST
 _FIRST_TRY = 2 * FRAGMENT_COST
 _FRAGMENT_SECONDS = 30  # LLVM has been seen to loop for ever on odd code
 _FRAGMENTS_LIMIT = 16  # each holds a file descriptor
