@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 import trio
 
@@ -19,12 +20,16 @@ from benchmarks.workloads.launch import PeerLaunch
 _DRIVER = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")  # Debian does not register it
 
 
-def measure(options: Options) -> Iterator[Figure]:
+def oclgrind_device() -> Any:
     if _DRIVER.exists():
         os.environ["OCL_ICD_VENDORS"] = str(_DRIVER)
     if (device := peer_device("Oclgrind")) is None:
         raise UnavailableError("Oclgrind or PyOpenCL is not installed")
-    gains = []
+    return device
+
+
+def measure(options: Options) -> Iterator[Figure]:
+    device, gains = oclgrind_device(), []
     for name in cases.NAMES:
         step(f"{name} on Oclgrind")
         case = cases.make(name, "full")

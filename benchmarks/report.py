@@ -27,7 +27,8 @@ make bench ARGS="--vc4c FOLDER"      # VC4C's binaries too, which vc4rt does not
 make bench ARGS="--no-write engine"  # only print
 ```
 
-The section `libraries` also needs CLBlast, which is Debian's `libclblast1`."""
+The section `libraries` also needs CLBlast, which is Debian's `libclblast1`.
+The section `check` needs Oclgrind."""
 
 
 def line(figure: Figure) -> str:

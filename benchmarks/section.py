@@ -26,6 +26,7 @@ SECTIONS = (
     "build",
     "engine",
     "oclgrind",
+    "check",
     "runtime",
     "services",
     "icd",

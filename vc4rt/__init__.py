@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from vc4rt.constants import QueueProperties as QueueProperties
     from vc4rt.constants import Status as Status
     from vc4rt.errors import BuildError as BuildError
+    from vc4rt.errors import CheckError as CheckError
     from vc4rt.errors import CommandCancelledError as CommandCancelledError
     from vc4rt.errors import DeadlineError as DeadlineError
     from vc4rt.errors import DependencyError as DependencyError
@@ -66,7 +67,7 @@ else:
         "api.context": "Context open_context",
         "api.device": "Device",
         "api.dtypes": "dtype",
-        "errors": "BuildError CommandCancelledError DeadlineError DependencyError "
+        "errors": "BuildError CheckError CommandCancelledError DeadlineError DependencyError "
         "DeviceLostError Error ErrorCode",
         "api.event": "Event wait_for_events",
         "api.image": "Image",

@@ -41,6 +41,9 @@ class FailureTracker:
         self._finishing = 0
         self._compact_at = _COMPACT_AT
 
+    def has_reported(self, error: Error) -> bool:
+        return root_cause(error) in self._reported_causes
+
     def record(self, event: int, epoch: int, error: Error, source: Source | None = None) -> Failure:
         """Note that a command of this epoch has just failed, perhaps by inheriting ``source``."""
         if isinstance(error, CommandCancelledError):

@@ -27,6 +27,7 @@ class Scheduler:
     """Delivers at once and uses threads. A test's subclass holds messages and uses none."""
 
     strict_flush = False  # hold each queue's commands until a flush or a wait, as OpenCL may
+    inspects = False  # it looks for races itself, and wants the bytes that kernels really touch
 
     def send(self, sender: Endpoint, receiver: Endpoint, message: Message) -> None:
         """The one send path. Messages from one sender to one receiver must keep their order."""

@@ -11,6 +11,7 @@ from vc4rt import log, queries
 from vc4rt.api.device_attributes import DeviceAttributes
 from vc4rt.api.unsupported import refusal
 from vc4rt.constants import DeviceType
+from vc4rt.core import check_mode
 from vc4rt.core.session import DeviceDescription
 from vc4rt.errors import Error, ErrorCode, backend_call
 from vc4rt.plugins.sensors import read_temperature
@@ -48,7 +49,7 @@ class Device(DeviceAttributes):
     create_sub_devices = refusal("clCreateSubDevices")
 
     def __init__(
-        self, platform: Platform, profile: Profile, make_hooks: Callable[[], pluggy.HookRelay]
+        self, platform: Platform, profile: Profile, make_hooks: Callable[..., pluggy.HookRelay]
     ) -> None:
         self.platform = platform
         self._hook = make_hooks()
@@ -65,6 +66,10 @@ class Device(DeviceAttributes):
             "REFERENCE_COUNT": 1,
         }
         self._description = DeviceDescription(profile, self._answers, make_hooks)
+        if (
+            check_mode.is_wanted()
+        ):  # so that clients do not take unchecked binaries from their caches
+            self._answers["DRIVER_VERSION"] += " (check mode)"
         # Clients compare the type with ==, and take any other value for a CPU.
         if kind := int(self._answers["TYPE"]) & ~int(DeviceType.DEFAULT):
             self._answers["TYPE"] = type(self._answers["TYPE"])(kind)

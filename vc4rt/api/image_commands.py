@@ -60,7 +60,11 @@ class ImageCommands(Submitter):
         state = self._image(image, writes=True)
         array, box = state.host_side(data, "data", origin, region)
         steps = transfers.write_box(state.memory, box, array)
-        return self._transfer(CommandType.WRITE_IMAGE, steps, None, (state, box), wait_for, timeout)
+        event = self._transfer(
+            CommandType.WRITE_IMAGE, steps, None, (state, box), wait_for, timeout
+        )
+        command_of(event).writes_from(array)
+        return event
 
     def enqueue_fill_image(
         self,

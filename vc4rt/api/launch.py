@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vc4rt.api.arguments import Value
+from vc4rt.constants import MemFlags
 from vc4rt.core import checks
 from vc4rt.core.buffer import BufferState
 from vc4rt.core.image import ImageState
@@ -14,7 +15,7 @@ from vc4rt.core.lifetime import State
 from vc4rt.core.memory import MemoryState
 from vc4rt.core.program import KernelState
 from vc4rt.errors import Error, ErrorCode
-from vc4rt.plugins.contracts import KernelLaunch
+from vc4rt.plugins.contracts import InspectedBuffer, Inspection, KernelLaunch
 from vc4rt.plugins.observations import Access
 from vc4rt.signature import AccessQualifier, AddressSpace
 
@@ -73,7 +74,19 @@ def checked_launch(
     launch = KernelLaunch(
         kernel.built, kernel.signature.name, tuple(arguments), sizes, group, offsets
     )
+    if kernel.session.inspects:
+        buffers = tuple(map(_inspected, values))
+        launch.inspection = Inspection(kernel.session.check_mode is not None, buffers)
     return launch, held
+
+
+def _inspected(value: Value) -> InspectedBuffer | None:
+    if not isinstance(value, MemoryState):
+        return None
+    flags = value.flags
+    return InspectedBuffer(
+        value.id, MemFlags.WRITE_ONLY not in flags, MemFlags.READ_ONLY not in flags
+    )
 
 
 def launch_accesses(kernel: KernelState, values: list[Value]) -> Iterator[Access]:

@@ -100,5 +100,5 @@ class Platform:
         """List the tracked objects that exist, oldest first."""
         return list(self._make_hooks().vc4rt_live_objects() or ())
 
-    def _make_hooks(self) -> pluggy.HookRelay:
-        return discovery.make_manager(self.backend, self.plugins).hook
+    def _make_hooks(self, *more: object) -> pluggy.HookRelay:
+        return discovery.make_manager(self.backend, (*self.plugins, *more)).hook

@@ -197,7 +197,7 @@ def checked_request(
     if not isinstance(headers, Mapping | None):
         raise checks.wrong_type("headers", "a mapping of names to texts", headers)
     texts = {name: _header(session, name, header) for name, header in (headers or {}).items()}
-    return BuildRequest(step, tuple(inputs), options, texts)
+    return BuildRequest(step, tuple(inputs), options, texts, inspected=session.inspects)
 
 
 def _header(session: Session, name: str, header: Source | Program) -> bytes:

@@ -280,9 +280,11 @@ class Queue(ImageCommands):
         array = state.host_array(data, "data")
         box = state.range(offset, array.nbytes)
         steps = transfers.write(state.memory, box.start, array)
-        return self._transfer(
+        event = self._transfer(
             CommandType.WRITE_BUFFER, steps, None, (state, box), wait_for, timeout
         )
+        command_of(event).writes_from(array)
+        return event
 
     def enqueue_fill(
         self,
@@ -345,7 +347,7 @@ class Queue(ImageCommands):
         steps = transfers.read_rect(state.memory, box, array, host)
         kind = CommandType.READ_BUFFER_RECT
         event = self._transfer(kind, steps, (state, box), None, wait_for, timeout)
-        command_of(event).reads_into(array)
+        command_of(event).reads_into(array, host)
         return event
 
     def enqueue_write_rect(
@@ -368,7 +370,9 @@ class Queue(ImageCommands):
         host = checks.box("host", host_origin, region, host_pitches, array)
         steps = transfers.write_rect(state.memory, box, array, host)
         kind = CommandType.WRITE_BUFFER_RECT
-        return self._transfer(kind, steps, None, (state, box), wait_for, timeout)
+        event = self._transfer(kind, steps, None, (state, box), wait_for, timeout)
+        command_of(event).writes_from(array, host)
+        return event
 
     def enqueue_copy_rect(
         self,

@@ -37,6 +37,7 @@ class Node:
     ended: bool = False
     known_at: float = math.inf  # the host's time when it learnt of the end
     cancelled_at: float = math.inf
+    deleted: bool = False
     settled: bool = False  # every command that has yet to end follows it
 
     def __str__(self) -> str:
@@ -134,7 +135,10 @@ class Order:
 
     def forget(self, number: int) -> None:
         """This event or queue has been deleted."""
-        self.nodes.pop(number, None)
+        if node := self.nodes.get(number):
+            node.deleted = True  # a scope may yet say that it has waited for it
+            if node.settled or node.info.queue is None:
+                del self.nodes[number]
         self._queues.pop(number, None)
 
     def host_waited(self, event: int) -> None:
@@ -194,6 +198,8 @@ class Order:
         while self._known and self._known[0].known_at <= horizon:
             node = self._known.popleft()
             node.settled = True
+            if node.deleted:
+                del self.nodes[node.info.id]
             for chain in _chains(node):
                 self._unsettled[chain] -= 1
                 if not self._unsettled[chain]:

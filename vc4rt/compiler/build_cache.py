@@ -24,7 +24,7 @@ _UNREPEATABLE = re.compile(rb"__(?:DATE__|TIME__|TIMESTAMP__|has_include|has_emb
 def key(job: Job) -> str:
     return digest(
         _compiler_version(),
-        repr((job.goal, job.options, job.profile, len(job.inputs))),
+        repr((job.goal, job.options, job.profile, job.inspected, len(job.inputs))),
         *(part for given in job.inputs for part in (given.language, given.name, given.data)),
         *(part for header in sorted(job.headers.items()) for part in header),
     )

@@ -7,7 +7,7 @@ import importlib.util
 import threading
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from vc4rt.compiler import build_cache, recording
 from vc4rt.compiler.frontend.options import parse_options
@@ -58,9 +58,8 @@ def build(request: BuildRequest, profile: Profile) -> Output:
     )
     linkable = request.step == "compile" or options.create_library
     inputs = tuple(map(_input, request.inputs))
-    job = Job(
-        "bitcode" if linkable else "executable", inputs, options, dict(request.headers), profile
-    )
+    goal: Literal["bitcode", "executable"] = "bitcode" if linkable else "executable"
+    job = Job(goal, inputs, options, dict(request.headers), profile, inspected=request.inspected)
     if recording.is_replaying() and (recorded := recording.find_build(job)):
         return Output(*recorded)
     if not available():

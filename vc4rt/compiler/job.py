@@ -49,6 +49,7 @@ class Job:
     headers: Mapping[str, bytes] = field(default_factory=dict)
     profile: Profile = DEFAULT
     reduce_strength: bool = True
+    inspected: bool = False  # keep the source and the unoptimised IR, for check mode
 
 
 @dataclass(frozen=True)

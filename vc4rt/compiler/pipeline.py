@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib
 import sys
 import threading
+import zlib
+from dataclasses import replace
 
 import llvmlite.binding as llvm
 
 from vc4rt.compiler.forking import forked_map
 from vc4rt.compiler.frontend import program
-from vc4rt.compiler.job import Job, Result
+from vc4rt.compiler.job import Job, Language, Result
 from vc4rt.errors import BuildError
 from vc4rt.qpu.executable import Executable
 
@@ -25,6 +27,8 @@ def run(job: Job) -> Result:
     try:
         for given in job.inputs:
             translated = program.read(given, job.options, job.headers, job.profile)
+            if job.inspected and given.language is Language.OPENCL_C:
+                translated = program.with_sources(translated, given, job.headers)
             modules.append(translated.module)
             log += translated.log
             included |= translated.included
@@ -46,8 +50,10 @@ def _make(job: Job, module: llvm.ModuleRef) -> Executable | bytes:
     if job.goal == "bitcode":
         program.check(module.clone(), job.profile)
         return bytes(module.as_bitcode())
-    ir, kept = program.lower(module, job.profile, job.reduce_strength)
+    module = program.complete(module, job.profile)
+    unoptimised = zlib.compress(str(module).encode()) if job.inspected else b""
+    ir, kept = program.lower(module, job.reduce_strength)
     from vc4rt.compiler.backend import compile_module
 
     each = forked_map if len(ir) > _WORTH_FORKING else map
-    return compile_module(ir, job.profile, each=each, kept=kept)
+    return replace(compile_module(ir, job.profile, each=each, kept=kept), unoptimised=unoptimised)

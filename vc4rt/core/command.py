@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import trio
 
 from vc4rt import log
 from vc4rt.actors.command import Command, EventStatus
 from vc4rt.actors.failures import Stamp
+from vc4rt.checking.borrows import Borrow
 from vc4rt.constants import CommandType, Status
 from vc4rt.core.checks import Array
 from vc4rt.core.event import EventState
@@ -17,6 +19,7 @@ from vc4rt.core.maps import Map, MapTable
 from vc4rt.core.queue import QueueState
 from vc4rt.core.scope import ENTERED, ScopeState, outside_scopes, scopes_around_caller
 from vc4rt.errors import (
+    CheckError,
     CommandCancelledError,
     DeadlineError,
     DependencyError,
@@ -25,7 +28,7 @@ from vc4rt.errors import (
     copy_of,
 )
 from vc4rt.plugins.contracts import Counters, Job
-from vc4rt.plugins.observations import Access, CommandInfo, Outcome, Times, find_origin
+from vc4rt.plugins.observations import Access, Box, CommandInfo, Outcome, Times, find_origin
 
 _LABELS = {type: type.name.lower() for type in CommandType}
 _BARRIER = CommandType.BARRIER
@@ -99,6 +102,8 @@ class CommandState(EventState):
                 self.id, self._type, command.label, *order, (*accesses(),), find_origin(), unmaps
             )
             session.system.notify(session.hook.vc4rt_command_enqueued, command=self._observed)
+            if session.check_mode and (command.work or self._observed.is_map):
+                command.work = partial(session.check_mode.job, self._observed, command.work)
         if log.enabled():
             self._logged = True
             log.debug("command_enqueued", **self._log_fields())
@@ -109,16 +114,24 @@ class CommandState(EventState):
             deadline = trio.current_time() + timeout
             session.system.nursery.start_soon(self._expire, deadline, timeout, self.handle())
 
-    def reads_into(self, array: Array) -> None:
+    def reads_into(self, array: Array, box: Box | None = None) -> None:
         self.array = array
+        if mode := self.session.check_mode:
+            mode.borrowed(self.id, Borrow(array, box, is_target=True))
+
+    def writes_from(self, array: Array, box: Box | None = None) -> None:
+        if mode := self.session.check_mode:
+            mode.borrowed(self.id, Borrow(array, box, is_target=False))
 
     def makes_map(self, table: MapTable, map: Map) -> None:
         """The map is live from now, and ends again if this command fails."""
         map.command, self.array, self._map = self.id, map.array, (table, map)
         table.add(map)
+        if map.fetch and (mode := self.session.check_mode):
+            mode.borrowed(self.id, Borrow(map.data, None, is_target=True))
 
     def flush(self) -> None:
-        self._queue.flush()
+        self._queue.flush_to_wait()
 
     @trio.lowlevel.enable_ki_protection
     def cancel(self) -> None:
@@ -183,6 +196,8 @@ class CommandState(EventState):
             session.system.notify(hook, command=self._observed, outcome=outcome)
             for state in self._held:
                 state.was_used_by(self.id)
+            if session.check_mode:
+                session.check_mode.ended(self.id)
         for scope in self._scopes:
             scope.command_ended(self)
         held, self._held, command.work = self._held, (), None
@@ -202,6 +217,8 @@ class CommandState(EventState):
         log.warning("command_failed", **self._log_fields(), error=str(error))
         if on_error := self.session.on_error:
             self.session.callbacks.call_soon(lambda: outside_scopes(on_error, error))
+        elif isinstance(error, CheckError) and self.session.check_mode:
+            self.session.check_mode.found(error, tracker)
 
     def _report_failure(self) -> None:
         if self._command.failure:

@@ -14,7 +14,9 @@ from vc4rt import log
 from vc4rt.actors.governor import Governor
 from vc4rt.actors.scheduler import Scheduler
 from vc4rt.actors.system import System, open_shielded_nursery
+from vc4rt.checking.commands import CommandChecker
 from vc4rt.core.allocation import Allocator
+from vc4rt.core.check_mode import CheckMode, is_wanted
 from vc4rt.core.lifetime import Registry, State
 from vc4rt.core.session import DeviceDescription, Session
 from vc4rt.core.termination import sigterm_deferred
@@ -80,6 +82,8 @@ class ContextState(State):
         session, registry = self.session, self.registry
         registry.reap()
         session.refuse_use()
+        if session.check_mode:
+            session.check_mode.release()
         for cancelled in self._builds:
             cancelled.set()
         if interrupt := getattr(session.opened, "interrupt_calls", None):
@@ -107,15 +111,18 @@ async def open_state(
     scheduler: Scheduler,
     governor: Governor | None,
     on_error: Callable[[Error], object] | None,
+    check: bool | None = None,
 ) -> AsyncIterator[ContextState]:
-    hook = description.make_hooks()
+    checker = CommandChecker(finds_races=not scheduler.inspects) if is_wanted(check) else None
+    hook = description.make_hooks(*[checker] * bool(checker and checker.finds_races))
     async with (
         sigterm_deferred(),
         _open_device(hook, description, scheduler) as opened,
         open_shielded_nursery() as nursery,
     ):
         system = System(nursery, scheduler, hook)
-        context = ContextState(Session(system, description, opened, governor, on_error))
+        mode = CheckMode(system, checker) if checker else None
+        context = ContextState(Session(system, description, opened, governor, on_error, mode))
         try:
             context.watch_device()
             yield context
@@ -124,6 +131,8 @@ async def open_state(
                 await context.close()
     if system.fault:
         raise system.fault
+    if mode:
+        mode.warn_of_unseen()
 
 
 @asynccontextmanager

@@ -43,7 +43,7 @@ class QueueState(State):
         self.check()
         await trio.lowlevel.checkpoint_if_cancelled()
         while self.pending + self._woken >= self.max_pending:
-            self.flush()
+            self.flush_to_wait()
             await self._waiters.park()
             self._woken -= 1
             if self._waiters:  # pass the turn on, should the enqueue be refused
@@ -76,8 +76,14 @@ class QueueState(State):
             for message in messages:
                 self.session.system.send(HOST, self.actor, message)
 
+    def flush_to_wait(self) -> None:
+        if self._unflushed:
+            self.flush()
+        if mode := self.session.check_mode:
+            mode.release()
+
     async def finish(self) -> None:
-        self.flush()
+        self.flush_to_wait()
         session, system = self.session, self.session.system
         waiter = Mailbox(next(system.endpoint_ids))
         before = self._newest + 1

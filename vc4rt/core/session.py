@@ -18,6 +18,7 @@ from vc4rt.actors.governor import Governor
 from vc4rt.actors.mailbox import HOST
 from vc4rt.actors.system import System
 from vc4rt.core import supervision
+from vc4rt.core.check_mode import CheckMode
 from vc4rt.errors import DeviceLostError, Error, ErrorCode, backend_call, copy_of
 from vc4rt.plugins import contracts
 from vc4rt.profiles import Profile
@@ -34,7 +35,7 @@ class DeviceDescription:
 
     profile: Profile
     answers: Mapping[str, Any]  # to the device queries
-    make_hooks: Callable[[], pluggy.HookRelay]
+    make_hooks: Callable[..., pluggy.HookRelay]  # takes further add-ons
 
 
 class Session:
@@ -45,6 +46,7 @@ class Session:
         opened: contracts.Device,
         governor: Governor | None,
         on_error: Callable[[Error], object] | None,
+        check_mode: CheckMode | None,
     ) -> None:
         self.system = system
         self.device = DeviceActor(system, governor)
@@ -55,9 +57,12 @@ class Session:
         self.opened = opened
         self.launch = _launcher(hook.vc4rt_launch, opened)
         self.on_error = on_error
+        self.check_mode = check_mode
+        self.inspects = bool(check_mode) or system.scheduler.inspects  # the insides of kernels
         self.thread: int | None = get_ident()  # None once nothing may use it
         self.watches_objects = _implemented(hook.vc4rt_object_created, hook.vc4rt_object_deleted)
         self.watches_commands = _implemented(hook.vc4rt_command_enqueued, hook.vc4rt_command_ended)
+        self.watches_commands |= bool(check_mode)
         self.watches_waits = _implemented(hook.vc4rt_waited)
         self._pid = os.getpid()
         _open.add(self)

@@ -99,3 +99,4 @@ class Executable:
     text: bytes = b""  # the optimised LLVM IR, compressed by zlib, to make more versions from
     versions: tuple[Version, ...] = ()  # they share the general kernels' data
     data_alignment: int = 4
+    unoptimised: bytes = b""  # from a build in check mode: its IR and source, compressed by zlib

@@ -62,6 +62,7 @@ class Program:
         self.binary = data
         self.binary_type = binary_type(contents)
         self.log = log
+        self.unoptimised = contents.unoptimised if isinstance(contents, Executable) else b""
         self.kernels: dict[str, Signature] = {}
         self.loaded: dict[str, LoadedKernel] = {}
         self._with_images: set[str] = set()  # or with samplers

@@ -16,4 +16,4 @@ def source_to_ir(source: str, options: str = "", profile: Profile = DEFAULT) -> 
 
     given = Input(Language.OPENCL_C, source.encode(), "program.cl")
     module = program.read(given, parse_options(options), {}, profile).module
-    return program.lower(module, profile).text
+    return program.lower(program.complete(module, profile)).text

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -16,6 +17,7 @@ from vc4rt.compiler.frontend import checks, clang, modes, native, passes
 from vc4rt.compiler.frontend.options import Options
 from vc4rt.compiler.frontend.passes import float_calls, images, vector_stores
 from vc4rt.compiler.job import Input, Language
+from vc4rt.compiler.llvm import sources
 from vc4rt.compiler.llvm.module import Module, UnsupportedError
 from vc4rt.compiler.llvm.parser import parse
 from vc4rt.profiles import Profile
@@ -57,6 +59,18 @@ def read(
     if source.doubles:
         module = _with_narrow_printf(module)
     return Translated(module, compiled.log, frozenset(compiled.included))
+
+
+def with_sources(translated: Translated, given: Input, headers: Mapping[str, bytes]) -> Translated:
+    """Keep the text of each file in the module, for check mode to quote."""
+    files = {path: Path(path).read_bytes() for path in sorted(translated.included)}
+    files = {given.name: given.data, **headers, **files}
+    texts = {name: data.decode("utf-8-sig", errors="replace") for name, data in files.items()}
+    functions = (each.name for each in translated.module.functions if not each.is_declaration)
+    holder = _retarget(
+        native.from_text(sources.module_of(texts, map(primitives.source_name, functions)))
+    )
+    return translated._replace(module=link([translated.module, holder]))
 
 
 def _compiled(source: clang.Source) -> tuple[clang.Source, clang.Compiled]:
@@ -135,9 +149,8 @@ def complete(module: llvm.ModuleRef, profile: Profile) -> llvm.ModuleRef:
     return module
 
 
-def lower(module: llvm.ModuleRef, profile: Profile, reduce_strength: bool = True) -> Lowered:
-    """Return the text that the back end takes, and the text to keep for specialising."""
-    module = complete(module, profile)
+def lower(module: llvm.ModuleRef, reduce_strength: bool = True) -> Lowered:
+    """Take a complete program. Return the back end's text, and that to keep for specialising."""
     template = modes.template(module)
     with _as_build_errors():
         text = passes.optimise(module, reduce_strength)

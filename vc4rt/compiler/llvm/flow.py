@@ -42,7 +42,7 @@ class Loop:
 class Flow:
     def __init__(self, kernel: Kernel) -> None:
         entry = next(iter(kernel.blocks))
-        order = _postorder([entry], lambda name: kernel.blocks[name].successors, set())[::-1]
+        order = postorder([entry], lambda name: kernel.blocks[name].successors, set())[::-1]
         self.blocks = {name: kernel.blocks[name] for name in order}  # the reachable ones
         self.predecessors: dict[str, list[str]] = {name: [] for name in order}
         for name, block in self.blocks.items():
@@ -80,8 +80,8 @@ class Flow:
         nodes: list[Node] = []
         members: list[list[str]] = []
         seen: set[str] = set()
-        for name in reversed(_postorder(loop.headers, onward, set())):
-            if component := _postorder([name], backward, seen):
+        for name in reversed(postorder(loop.headers, onward, set())):
+            if component := postorder([name], backward, seen):
                 members.append(component)
                 if len(component) == 1 and name not in onward(name):
                     self.loop_of[name] = loop
@@ -131,9 +131,7 @@ def _meet(a: int, b: int, parent: dict[int, int], deeper: Callable[[int, int], i
     return a
 
 
-def _postorder(
-    starts: list[str], step: Callable[[str], Iterable[str]], seen: set[str]
-) -> list[str]:
+def postorder(starts: list[str], step: Callable[[str], Iterable[str]], seen: set[str]) -> list[str]:
     order = []
     # Later successors first, so that the reverse of this order follows the source.
     stack = [("", starts.copy())]

@@ -7,7 +7,7 @@ import ctypes
 import trio
 
 from vc4rt import Context, Device, Platform, open_context, queries
-from vc4rt.errors import Error, ErrorCode
+from vc4rt.errors import CheckError, Error, ErrorCode
 from vc4rt.icd import callbacks, host, pointers
 from vc4rt.icd.calls.platforms import find_devices
 from vc4rt.icd.calls.registry import answers
@@ -85,8 +85,9 @@ async def _open(
         pointers.require(notify, "with user_data given, pfn_notify")
 
     def on_error(error: Error) -> object:
-        if not notify:
+        if not notify or isinstance(error, CheckError):
             host.complain(error)  # clFinish returns success all the same
+        if not notify:
             return None
         callback = callbacks.function(callbacks.ABOUT_ERROR, notify)
         return state.callbacks.in_turn(callback, pointers.encode(str(error)), None, 0, data)

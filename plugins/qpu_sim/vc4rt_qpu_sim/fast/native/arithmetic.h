@@ -1,6 +1,6 @@
 // What the ALUs, the packers and the SFU compute.
 //
-// The host rounds toward zero and flushes denormals while this runs (see scheduler.c).
+// The host rounds toward zero and flushes denormals while this runs (see host.h).
 
 #define SIGN 0x80000000u
 #define INFINITE 0x7F800000u
