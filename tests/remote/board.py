@@ -1,5 +1,6 @@
 """The ``vc4rt`` command on a Pi Zero: the firmware's stand-in, and no compiler."""
 
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,10 @@ if __name__ == "__main__":
 
     from tests.hardware.standin import ZERO_W, StandIn
     from vc4rt.cli import main
+    from vc4rt.remote import sockets
 
+    os.environ["VC4RT_BACKEND"] = "mailbox_hw"
+    sockets.SERVICE_SOCKET = Path(os.environ.get("SERVICE_SOCKET", os.devnull + "/absent"))
     pi = StandIn(ZERO_W, pointer_bytes=4)
     vc4rt_mailbox_hw.MailboxHardware = partial(vc4rt_mailbox_hw.MailboxHardware, system=pi)
     status = main()

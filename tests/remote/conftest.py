@@ -49,8 +49,7 @@ def backend(request, backends, monkeypatch):
     if request.param.startswith("ssh"):
         request.getfixturevalue("ssh")
     if request.param == "ssh-alone":
-        command = [*rig.BOARD, "serve", "--stdio", "--backend", "mailbox_hw"]
-        monkeypatch.setenv("VC4RT_REMOTE_COMMAND", shlex.join(command))
+        monkeypatch.setenv("VC4RT_REMOTE_COMMAND", shlex.join([*rig.BOARD, "serve", "--stdio"]))
         url = "ssh://pi"
     else:
         path = request.getfixturevalue("board").path

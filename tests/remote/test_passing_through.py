@@ -151,7 +151,9 @@ def test_a_c_program_from_a_laptop(laptop, tmp_path, monkeypatch, require, pytes
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     examples = pytestconfig.rootpath / "examples"
     run("gcc", examples / "c_saxpy.c", "-o", tmp_path / "saxpy", "-lOpenCL")
-    assert "BCM2835" in run("clinfo", "-l")
-    over_ssh = run(tmp_path / "saxpy"), run(sys.executable, examples / "pyopencl_sum.py")
+    assert "4096 of 4096 results are right on VideoCore IV (BCM2835)" in run(tmp_path / "saxpy")
+    over_ssh = run(sys.executable, examples / "pyopencl_sum.py")
     monkeypatch.setenv("VC4RT_BACKEND", "qpu_sim")
-    assert over_ssh == (run(tmp_path / "saxpy"), run(sys.executable, examples / "pyopencl_sum.py"))
+    assert over_ssh.replace("BCM2835", "simulated") == run(
+        sys.executable, examples / "pyopencl_sum.py"
+    )

@@ -2,6 +2,7 @@
 
 import grp
 import os
+import shlex
 import socket
 import stat
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from vc4rt_remote import Remote, address
 
 import vc4rt
-from tests.remote.rig import serving
+from tests.remote.rig import BOARD, serving
 from vc4rt.cli import main
 
 
@@ -71,6 +72,12 @@ def test_a_failure_to_connect_names_its_cause(variables, complaint, ssh, monkeyp
         monkeypatch.setenv(name, value)
     with pytest.raises(vc4rt.Error, match=complaint):
         _ = vc4rt.Platform("remote").device
+
+
+def test_ssh_joins_the_service_if_there_is_one(ssh, simulator, monkeypatch):
+    command = ["env", f"SERVICE_SOCKET={simulator.path}", *BOARD, "serve", "--stdio"]
+    monkeypatch.setenv("VC4RT_REMOTE_COMMAND", shlex.join(command))
+    assert vc4rt.Platform(Remote("ssh://pi")).device.name == "VideoCore IV (simulated)"
 
 
 def test_the_socket_is_private(simulator):
