@@ -19,7 +19,7 @@ from tests.remote.rig import COUNT, SPIN, serving, until
 from vc4rt.remote import frames, sockets
 
 
-@pytest.mark.parametrize("transport", ["unix", "ssh"])
+@pytest.mark.parametrize("transport", ["unix", pytest.param("ssh", marks=pytest.mark.long)])
 async def test_killing_the_server_fails_each_pending_event(transport, ssh):
     with serving() as served:
         backend = Remote(served.url if transport == "unix" else f"ssh://pi{served.path}")
@@ -118,6 +118,7 @@ async def test_a_forked_child_leaves_the_link_to_its_parent(simulator):
         assert await ctx.create_queue().read(x) == 7
 
 
+@pytest.mark.long
 def test_a_context_that_is_left_open_closes_in_order_at_exit(simulator, monkeypatch):
     monkeypatch.setenv("VC4RT_REMOTE", simulator.url)
     script = f"""
@@ -130,10 +131,13 @@ ctx.create_queue().enqueue_kernel(ctx.build({SPIN!r}).kernel("spin"), (ctx.creat
     assert done.returncode == 0 and "device_lost" not in done.stderr, done.stderr
 
 
-def test_ssh_ends_once_nothing_uses_it(ssh, simulator):
+def test_ssh_outlives_ctrl_c_and_ends_once_nothing_uses_it(ssh, simulator):
     platform = vc4rt.Platform(Remote(f"ssh://pi{simulator.path}"))
     assert platform.device.name == "VideoCore IV (simulated)"
     process = platform.backend._shared.link.transport._ssh
+    process.send_signal(signal.SIGINT)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.3)
     del platform
     gc.collect()
     until(lambda: process.returncode is not None)

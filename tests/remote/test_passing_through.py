@@ -63,17 +63,18 @@ async def test_transfers_of_every_shape(simulator, near, monkeypatch):
     assert all(map(np.array_equal, *await on_both(simulator, scenario)))
 
 
-async def test_images_and_samplers(simulator):
+@pytest.mark.parametrize("height", [2, pytest.param(64, marks=pytest.mark.long, id="specialised")])
+async def test_images_and_samplers(simulator, height):
     source = """kernel void shift(read_only image2d_t in, sampler_t s, write_only image2d_t out) {
         int2 at = (int2)(get_global_id(0), get_global_id(1));
         write_imagef(out, at, read_imagef(in, s, at + (int2)(1, 0)));
     }"""
-    pixels = np.random.default_rng(0).integers(0, 256, (64, 128, 4), np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 256, (height, 128, 4), np.uint8)
 
     async def scenario(ctx, queue):
         shift, sampler = (await ctx.build(source)).kernel("shift"), ctx.create_sampler()
         before, after = await ctx.create_image(pixels), await ctx.create_image(0 * pixels)
-        event = await queue.run(shift, (before, sampler, after), (128, 64))
+        event = await queue.run(shift, (before, sampler, after), (128, height))
         assert (await queue.read(after) == pixels[:, [*range(1, 128), 127]]).all()
         return event.counters.instructions, ctx.supported_image_formats()
 

@@ -60,7 +60,7 @@ def test_the_ssh_command(url, ending, monkeypatch):
         ({"VC4RT_REMOTE_TIMEOUT": "soon"}, "must be from 1 to"),
         ({"VC4RT_SSH_COMMAND": "./absent"}, "No such file.*absent"),
         ({"VC4RT_REMOTE": "ssh://nobody-at-all@pi"}, "Permission denied"),
-        ({"VC4RT_REMOTE_COMMAND": "./absent"}, "give its path in VC4RT_REMOTE_COMMAND"),
+        ({"VC4RT_REMOTE_COMMAND": "./absent"}, "link vc4rt into ~/.local/bin"),
         ({"VC4RT_REMOTE_COMMAND": "echo Welcome"}, "the login printed b'Welcome"),
         ({"VC4RT_REMOTE": "ssh://pi/no/such/socket"}, "/no/such/socket: No such file"),
     ],
@@ -84,6 +84,7 @@ def test_the_socket_is_private(simulator):
     assert stat.S_IMODE(simulator.path.stat().st_mode) == 0o600
 
 
+@pytest.mark.long
 def test_a_group_may_be_let_in_and_systemd_hears_when_it_is_ready():
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind("")

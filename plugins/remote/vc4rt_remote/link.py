@@ -215,18 +215,21 @@ class Link:
         elif tag == 0:
             temperature, answers = result
             self.readings = temperature, answers
-        elif reply := self._replies.pop(tag, None):
-            reply.error, reply.result, reply.payload = error, result, frame.payload
-            reply.done = True
-            self.round_trip = min(self.round_trip, monotonic() - reply.sent_at)
+        else:
+            with self._lock:
+                reply = self._replies.pop(tag, None)
+            if reply:
+                self.round_trip = min(self.round_trip, monotonic() - reply.sent_at)
+                reply.error, reply.result, reply.payload = error, result, frame.payload
+                reply.done = True
 
     def _lose(self, reason: str) -> None:
         message = f"the link to {self.address.url} is broken: {reason}"
         with self._lock:
             self.lost = self.lost or DeviceLostError(ErrorCode.OUT_OF_RESOURCES, message)
             self._outbox.clear()
-            replies, self._replies = self._replies, {}
-            for reply in list(replies.values()):
+            while self._replies:
+                _, reply = self._replies.popitem()
                 reply.error, reply.result = self.lost, None
                 reply.done = True
         self.transport.hang_up()

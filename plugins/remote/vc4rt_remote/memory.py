@@ -98,8 +98,9 @@ class RemoteMemory:
                     for reply, into in flying:
                         _lend(reply, into)
                     pause_at = monotonic() + _STEP_SECONDS
-        finally:
+        except Exception:
             self._link.end_loans(reply for reply, _ in flying)
+            raise
 
     def _exchange(self, requests: Iterable[Sent], flying: deque[Sent]) -> Steps:
         for sent in requests:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import select
+import signal
 import socket
 import subprocess
 import tempfile
@@ -69,6 +70,9 @@ class Transport:
 
     def close(self) -> None:
         if self._ssh:
+            self._ssh.terminate()  # at a password's prompt, it must restore the terminal
+            with suppress(subprocess.TimeoutExpired):
+                self._ssh.wait(1)
             self._ssh.kill()
             self._ssh.wait()
         self._resources.close()
@@ -77,10 +81,16 @@ class Transport:
         # Writing to a pipe whose reader has gone would kill a C host, and a socket need not.
         ours, theirs = socket.socketpair()
         self.stream = self._resources.enter_context(ours)
-        with theirs:
+        # It stays in our process group, to ask for passwords, so it also gets each Ctrl-C. That
+        # must not cost a program its device, if it means to go on as a notebook does.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
             self._errors = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             end = theirs.fileno()
             self._ssh = subprocess.Popen(command, stdin=end, stdout=end, stderr=self._errors)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
 
     def _greet(self, patience: float) -> str:
         with suppress(ConnectionError):  # it may have said why
@@ -107,7 +117,10 @@ class Transport:
                     self._ssh.wait(1)
                 reason = self.last_words() or "ssh ended without a word"
                 if self._ssh.returncode == _NOT_FOUND:
-                    reason += "; install vc4rt there, or give its path in VC4RT_REMOTE_COMMAND"
+                    reason += (
+                        "; on the board, link vc4rt into ~/.local/bin, or else set "
+                        "VC4RT_REMOTE_COMMAND to '/PATH/vc4rt serve --stdio'"
+                    )
                 return reason
             case ConnectionResetError():
                 return "the server hung up"
