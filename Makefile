@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYRIGHT := build/pyright-1.1.414
 LOWEST ?= build/lowest
-LOWEST_TESTS ?= tests/runtime tests/bridge tests/explorer tests/hardware tests/test_workloads.py
+LOWEST_TESTS ?= tests/runtime tests/bridge tests/explorer tests/hardware tests/test_workloads.py \
+    tests/remote/test_frames.py tests/remote/test_passing_through.py
 
 .PHONY: demo test test-long test-lowest test-wheel test-types test-arm lint bench asm-diff selftest-binaries
 
