@@ -1,6 +1,11 @@
-"""Planted bugs. Each function has its bug unless ``fixed``, and calls ``pad`` before it."""
+"""Planted bugs. Each function has its bug unless ``fixed``, and calls ``pad`` before it.
 
+They run under trio and under asyncio.
+"""
+
+import asyncio
 from collections import namedtuple
+from contextlib import asynccontextmanager
 
 import numpy as np
 import trio
@@ -14,6 +19,20 @@ ONES = np.ones(16, np.float32)
 CACHE = []
 
 
+def library():
+    return trio if trio.lowlevel.in_trio_task() else asyncio
+
+
+@asynccontextmanager
+async def task_starter():
+    if library() is trio:
+        async with trio.open_nursery() as nursery:
+            yield nursery.start_soon
+    else:
+        async with asyncio.TaskGroup() as group:
+            yield lambda function, *args: group.create_task(function(*args))
+
+
 def planted(kind, says, **options):
     def register(body):
         BUGS[body.__name__] = Bug(body, kind, says, options)
@@ -21,7 +40,7 @@ def planted(kind, says, **options):
     return register
 
 
-def prepare(name, *, fixed, padding=0):
+def prepare(name, *, fixed, padding=0, api="trio"):
     """Return a scenario, and the options to explore it with."""
     bug = BUGS[name]
 
@@ -38,7 +57,7 @@ def prepare(name, *, fixed, padding=0):
 
         await bug.body(ctx, x, y, pad, fixed)
 
-    return scenario, {"backend": PythonBackend(), **bug.options}
+    return scenario, {"backend": PythonBackend(), "api": api, **bug.options}
 
 
 @planted("race", r"copy_buffer \(event \d+\) is missing wait_for=\[written\]")
@@ -106,7 +125,7 @@ async def two_kernels_write_one_buffer(ctx, x, y, pad, fixed):
 async def sleep_in_place_of_a_wait(ctx, x, y, pad, fixed):
     a, b = ctx.create_queue(), ctx.create_queue()
     written = a.enqueue_write(x, ONES)
-    await (written.wait() if fixed else trio.sleep(10))
+    await (written.wait() if fixed else library().sleep(10))
     pad(b)
     await b.read(x)
 
@@ -128,25 +147,25 @@ async def host_array_reused_while_borrowed(ctx, x, y, pad, fixed):
     queue, staging = ctx.create_queue(), ONES.copy()
     written = queue.enqueue_write(x, staging)
     pad(queue)
-    await (written.wait() if fixed else trio.sleep(0))
+    await (written.wait() if fixed else library().sleep(0))
     staging[:] = 2
     assert (await queue.read(x) == 1).all()
 
 
 @planted("exception", r"assert .*all\(\)")
 async def lost_update_between_tasks(ctx, x, y, pad, fixed):
-    queue, lock = ctx.create_queue(), trio.Lock()
+    queue, lock = ctx.create_queue(), library().Lock()
 
     async def increment(after):
         await after.wait()
-        async with lock if fixed else trio.Lock():
+        async with lock if fixed else library().Lock():
             await queue.write(x, await queue.read(x) + 1)
 
     slow = ctx.create_queue()
     pad(slow)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(increment, queue.enqueue_marker())
-        nursery.start_soon(increment, slow.enqueue_marker())
+    async with task_starter() as start:
+        start(increment, queue.enqueue_marker())
+        start(increment, slow.enqueue_marker())
     assert (await queue.read(x) == 2).all()
 
 
@@ -169,8 +188,8 @@ async def tasks_wait_for_each_others_gates(ctx, x, y, pad, fixed):
         await b.read(y, wait_for=[second])
         first.complete()
 
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(other)
+    async with task_starter() as start:
+        start(other)
         pad(a)
         await a.read(x, wait_for=[] if fixed else [first])
         second.complete()

@@ -4,10 +4,16 @@ from tests.explorer.planted import BUGS, prepare
 from vc4rt.testing import Failure, explore, replay
 
 
-@pytest.mark.parametrize("padding", [0, 20])
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
+@pytest.mark.parametrize(
+    ("api", "padding"), [("trio", 0), ("trio", 20), ("aio", 0), long("aio", 20)]
+)
 @pytest.mark.parametrize("name", BUGS)
-def test_a_bug_is_found_shrunk_and_replayed(name, padding):
-    scenario, options = prepare(name, fixed=False, padding=padding)
+def test_a_bug_is_found_shrunk_and_replayed(name, api, padding):
+    scenario, options = prepare(name, fixed=False, padding=padding, api=api)
     with pytest.raises(Failure, match=BUGS[name].says) as found:
         explore(scenario, runs=200, **options)
     assert found.value.kind == BUGS[name].kind
@@ -18,14 +24,14 @@ def test_a_bug_is_found_shrunk_and_replayed(name, padding):
 
 
 @pytest.mark.parametrize(
-    ("runs", "padding"),
+    ("api", "runs", "padding"),
     [
-        (30, 0),
-        pytest.param(1000, 0, marks=pytest.mark.long),
-        pytest.param(1000, 20, marks=pytest.mark.long),
+        ("trio", 30, 0),
+        ("aio", 10, 0),
+        *(long(api, 1000, padding) for api in ("trio", "aio") for padding in (0, 20)),
     ],
 )
 @pytest.mark.parametrize("name", BUGS)
-def test_its_corrected_twin_passes(name, runs, padding):
-    scenario, options = prepare(name, fixed=True, padding=padding)
+def test_its_corrected_twin_passes(name, api, runs, padding):
+    scenario, options = prepare(name, fixed=True, padding=padding, api=api)
     assert explore(scenario, runs=runs, **options).runs == runs

@@ -26,8 +26,8 @@ async def test_wrong(vc4rt_context):
     buffer = await vc4rt_context.create_buffer(4)
     assert buffer.size == 5
 
-def test_not_async(vc4rt_context):
-    pass
+def test_plain(vc4rt_context):
+    assert vc4rt_context.create_queue().read(vc4rt_context.create_buffer(4)).size == 4
 
 class TestExplored:
     pytestmark = pytest.mark.vc4rt_explore(races=False)
@@ -77,7 +77,7 @@ def test_it_works_beside_pytest_trio_and_xdist(output):
         "clean": "PASSED",
         "leaky": "FAILED",
         "wrong": "FAILED",
-        "not_async": "ERROR",
+        "plain": "PASSED",
         "racy": "FAILED",
         "unfinished": "PASSED",
         "async_fixture": "FAILED",
@@ -86,11 +86,10 @@ def test_it_works_beside_pytest_trio_and_xdist(output):
     assert len(re.findall(r"^leak: ", output, re.MULTILINE)) == 1  # and none for test_wrong
     for message in (
         "KEPT.append(await vc4rt_context.create_buffer(4))",
-        "needs an async test that pytest-trio runs",
         "search, seed 5.",
         "stopped unfinished, after 2 runs",
         "cannot use the async fixture queue",
-        "must be async, and take vc4rt_context",
+        "must take vc4rt_context",
     ):
         assert message in output
 
@@ -105,6 +104,95 @@ def test_the_printed_command_replays_the_failure(folder, output):
 def test_the_marker_needs_no_pytest_trio_and_obeys_the_runs_option(folder):
     options = ("-p", "no:trio", "-o", "addopts=", "--vc4rt-runs=1")
     assert "1 passed" in run_pytest(folder, *options, "-k", "test_racy")
+
+
+OTHER_RUNNERS = """
+import asyncio, threading, anyio, pytest, vc4rt
+
+KEPT = []
+
+@pytest.fixture
+def queue(vc4rt_context):
+    return vc4rt_context.create_queue()
+
+async def race(ctx, fixed):
+    buffer = await ctx.create_buffer(4)
+    filled = ctx.create_queue().enqueue_fill(buffer, 1)
+    await anyio.sleep(1)
+    await ctx.create_queue().read(buffer, wait_for=[filled] * fixed)
+
+async def call_back(queue):
+    called = anyio.Event()
+    queue.enqueue_marker().add_callback(lambda *_: called.set())
+    with anyio.fail_after(30):
+        await called.wait()
+
+@pytest.mark.asyncio
+async def test_asyncio(queue):
+    assert isinstance(queue, vc4rt.aio.Queue)
+    await call_back(queue)
+
+@pytest.mark.asyncio(loop_scope="module")
+async def test_module_loop(queue):
+    await call_back(queue)
+
+@pytest.mark.anyio
+async def test_anyio(vc4rt_context):
+    await call_back(vc4rt_context.create_queue())
+
+def test_plain(queue):
+    assert queue.finish() is None
+
+@pytest.mark.asyncio
+async def test_leak_asyncio(vc4rt_context):
+    KEPT.append(await vc4rt_context.create_buffer(4))
+
+@pytest.mark.anyio
+async def test_leak_anyio(vc4rt_context):
+    KEPT.append(await vc4rt_context.create_buffer(4))
+
+def test_leak_plain(vc4rt_context):
+    KEPT.append(vc4rt_context.create_buffer(4))
+
+def test_wrong(vc4rt_context):
+    buffer = vc4rt_context.create_buffer(4)
+    assert buffer.size == 5
+
+@pytest.mark.vc4rt_explore(runs=3)
+@pytest.mark.parametrize("fixed", [True, False], ids=["fixed", "racy"])
+class TestExplored:
+    @pytest.mark.asyncio
+    async def test_explored_asyncio(self, vc4rt_context, fixed):
+        assert asyncio.get_running_loop().time() == 0
+        await race(vc4rt_context, fixed)
+
+    @pytest.mark.anyio
+    async def test_explored_anyio(self, vc4rt_context, fixed):
+        await race(vc4rt_context, fixed)
+
+    def test_explored_plain(self, vc4rt_context, fixed):
+        buffer = vc4rt_context.create_buffer(4)
+        filled = vc4rt_context.create_queue().enqueue_fill(buffer, 1)
+        vc4rt_context.create_queue().read(buffer, wait_for=[filled] * fixed)
+"""
+
+
+def test_it_works_under_pytest_asyncio_anyio_and_plain_tests(tmp_path):
+    (tmp_path / "test_mine.py").write_text(OTHER_RUNNERS)
+    output = run_pytest(tmp_path, "-p", "no:trio", "-p", "no:xdist")
+
+    def named(verdict):
+        return set(re.findall(rf"^{verdict} \S*::test_(\S+)", output, re.MULTILINE))
+
+    explored = {"asyncio[{}]", "anyio[asyncio-{}]", "anyio[trio-{}]", "plain[{}]"}
+    leaky = {"leak_asyncio", "leak_anyio[asyncio]", "leak_anyio[trio]", "leak_plain"}
+    assert named("FAILED") == {"wrong", *(f"explored_{e.format('racy')}" for e in explored)}, output
+    assert named("ERROR") == leaky  # at teardown, when the context closes
+    assert named("PASSED") - leaky == {
+        *("asyncio", "module_loop", "anyio[asyncio]", "anyio[trio]", "plain"),
+        *(f"explored_{each.format('fixed')}" for each in explored),
+    }
+    assert len(re.findall(r"^E .*race: nothing orders", output, re.MULTILINE)) == 4
 
 
 def test_loading_the_plugin_imports_nothing_heavy():

@@ -93,6 +93,11 @@ class System:
             raise
         return results.pop().unwrap()
 
+    @property
+    def has_tasks(self) -> bool:
+        """Whether a callback, or a call off the loop, has yet to end."""
+        return self._tasks > 0
+
     def task_started(self) -> None:
         """Note a callback or a call off the loop, which closing must wait for."""
         self._tasks += 1

@@ -34,7 +34,7 @@ from vc4rt.api.statistics import Statistics
 from vc4rt.api.unsupported import refusal
 from vc4rt.api.user_event import UserEvent
 from vc4rt.constants import BuildStatus, MemFlags, QueueProperties
-from vc4rt.core import checks
+from vc4rt.core import checks, supervision
 from vc4rt.core.checks import HostData
 from vc4rt.core.context import ContextState, open_state
 from vc4rt.core.event import UserEventState
@@ -85,6 +85,8 @@ async def open_context(
         checks.function(on_error, "on_error")
     if governor is not None and not isinstance(governor, Governor):
         raise Error(ErrorCode.INVALID_VALUE, f"governor must be a vc4rt.Governor, not {governor!r}")
+    if scheduler is None and supervision.supervisor:
+        device, scheduler = supervision.supervisor.adopt(backend, plugins, profile, device)
     scheduler = scheduler or Scheduler()
     found = device or await scheduler.offload(
         lambda: Platform(backend, plugins=plugins, profile=profile).device

@@ -10,6 +10,8 @@ from vc4rt.plugins.observations import Origin
 
 
 def quote(origin: Origin) -> str:
+    if not origin.line:  # it names a call from C
+        return origin.file
     return f"{Path(origin.file).name}:{origin.line}  {_text(origin)}".rstrip()
 
 

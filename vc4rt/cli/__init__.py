@@ -28,6 +28,7 @@ COMMANDS = {
     "disasm": "print a program's QPU code",
     "info": "print the platform's and the device's properties",
     "icd": "install or remove the driver that lets OpenCL programs use vc4rt",
+    "explore": "run an unmodified OpenCL program on many schedules, to find races and deadlocks",
     "serve": "share this machine's device with other processes and computers",
     "backends": "list the installed plugins, and why one is unavailable",
     "doctor": "check this machine, and name the cure for what is wrong",
@@ -79,7 +80,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
     )
     module.configure(parser)
     parser.set_defaults(run=module.run)
-    return parser.parse_intermixed_args(list(_guarded(iter(words[1:]))))
+    end = words.index("--") if name == "explore" and "--" in words else len(words)
+    arguments = parser.parse_intermixed_args(list(_guarded(iter(words[1:end]))))
+    if end < len(words):  # another program's words, which stay as they are
+        arguments.command += words[end + 1 :]
+    return arguments
 
 
 def _guarded(words: Iterator[str]) -> Iterator[str]:

@@ -82,6 +82,9 @@ class MapTable:
     def count(self, buffer: int) -> int:
         return len(self._by_buffer.get(buffer, ()))
 
+    def of_buffer(self, buffer: int) -> list[Map]:
+        return [*self._by_buffer.get(buffer, {}).values()]
+
     def conflict(self, box: Box, writes: bool) -> Map | None:
         """A map that overlaps this box, where one of the two is for writing."""
         if not (self._writing.overlap(box) or (writes and self._reading.overlap(box))):
@@ -115,6 +118,6 @@ class MapTable:
         map.array.flags.writeable = False  # the memory may soon be someone else's
 
     def remove_all(self, buffer: int) -> None:
-        for map in reversed([*self._by_buffer.get(buffer, {}).values()]):
+        for map in reversed(self.of_buffer(buffer)):
             self.remove(map)
         self._by_buffer.pop(buffer, None)

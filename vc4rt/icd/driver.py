@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
+from pathlib import Path
 
 from vc4rt import Platform, bridge
 from vc4rt.errors import Error
@@ -22,6 +24,11 @@ def start(links: int, fingerprint: str) -> None:
         sys.stdout = host.StandardOutput(shim)
     if discovery.default_backend() == "host_opencl":
         return  # it asks the loader for the platforms, and the loader is waiting for us
+    if folder := os.environ.get("VC4RT_EXPLORE"):
+        from vc4rt.testing.programs import driver as explored
+
+        explored.start(shim, Path(folder))
+        return
     platform = Platform()
     try:
         _ = platform.device  # off the trio thread, since a backend may ask its hardware

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,6 +31,16 @@ class _Handler(NamedTuple):
 
 
 async def serve(shim: Shim, platform: Platform, started: Callable[[], None]) -> None:
+    async with serving(shim, platform) as server:
+        started()
+        while True:
+            await trio.lowlevel.wait_readable(shim.bell)
+            server.answer_burst()
+
+
+@asynccontextmanager
+async def serving(shim: Shim, platform: Platform) -> AsyncIterator[Server]:
+    """Keep the shim's queue open. The calls that are left in it at the end are refused."""
     async with trio.open_nursery() as nursery:
         state = State(
             platform,
@@ -39,13 +50,10 @@ async def serve(shim: Shim, platform: Platform, started: Callable[[], None]) -> 
             {entry.name: shim.entries[number] for number, entry in enumerate(ENTRIES)},
             None if shim.embedded else host.PendingTransfers(),
         )
-        server = _Server(shim, state)
+        server = Server(shim, state)
         shim.open_queue()
-        started()
         try:
-            while True:
-                await trio.lowlevel.wait_readable(shim.bell)
-                server.answer_burst()
+            yield server
         finally:
             state.callbacks.silenced = True
             shim.close_queue()
@@ -53,9 +61,9 @@ async def serve(shim: Shim, platform: Platform, started: Callable[[], None]) -> 
                 shim.answer(call, 0, ErrorCode.INVALID_OPERATION)
 
 
-class _Server:
+class Server:
     def __init__(self, shim: Shim, state: State) -> None:
-        self._shim, self._state = shim, state
+        self.shim, self.state = shim, state
         self._verbose = os.environ.get("VC4RT_ICD_DEBUG", "0") not in ("", "0")
         rows = [(entry.name, entry.kinds, calls.function_of(entry.name)) for entry in ENTRIES]
         rows.append(("exit", (), contexts.stop_work))
@@ -65,7 +73,7 @@ class _Server:
         ]
 
     def answer_burst(self) -> None:
-        shim, state = self._shim, self._state
+        shim, state = self.shim, self.state
         call = shim.take()
         for remaining in reversed(range(_BURST)):
             if not call:
@@ -88,16 +96,38 @@ class _Server:
         if state.transfers:
             state.transfers.forget_ended()
 
+    def name_of(self, call: int) -> str:
+        return self._handlers[Call.from_address(call)[0]].name
+
+    async def perform(self, call: int) -> tuple[int, int, bool]:
+        """For the explorer, which answers it: the result, the status, and whether it waited."""
+        entry, self.state.caller, *words = Call.from_address(call)[:]
+        name, decode, function = self._handlers[entry]
+        if self.state.transfers:
+            self.state.transfers.forget_ended()
+        try:
+            result = function(*decode(words)) or 0
+        except Exception as failure:
+            return 0, self._status(name, failure), False
+        if isinstance(result, int):
+            return result, 0, False
+        self.state.callbacks.waits(self.state.caller)
+        return *await self._await_result(name, result), True
+
     async def _finish(self, call: int, name: str, rest: Awaitable[int | None]) -> None:
         result, status = 0, int(ErrorCode.INVALID_OPERATION)  # if the process ends first
         try:
-            result, status = await rest or 0, 0
-        except calls.FailedWithResult as failure:
-            result, status = failure.result, self._status(name, failure.error)
-        except Exception as failure:
-            status = self._status(name, failure)
+            result, status = await self._await_result(name, rest)
         finally:
-            self._shim.answer(call, result, status)
+            self.shim.answer(call, result, status)
+
+    async def _await_result(self, name: str, rest: Awaitable[int | None]) -> tuple[int, int]:
+        try:
+            return await rest or 0, 0
+        except calls.FailedWithResult as failure:
+            return failure.result, self._status(name, failure.error)
+        except Exception as failure:
+            return 0, self._status(name, failure)
 
     def _status(self, name: str, failure: Exception) -> int:
         if isinstance(failure, Error):

@@ -148,6 +148,11 @@ def vc4rt_command_ended(command: CommandInfo, outcome: Outcome) -> None:
 
 
 @hookspec
+def vc4rt_races_waived(allocation: int) -> None:
+    """The user wants no race reported on this buffer or its sub-buffers."""
+
+
+@hookspec
 def vc4rt_waited(event: int | None, queue: int | None, before: int) -> None:
     """The calling task has learned that an event has ended, or that a queue has finished.
 

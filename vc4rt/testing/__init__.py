@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from vc4rt.testing.explorer import explore as explore
     from vc4rt.testing.explorer import replay as replay
     from vc4rt.testing.faults import FAULTS as FAULTS
+    from vc4rt.testing.leak_scope import no_leaks as no_leaks
+    from vc4rt.testing.waivers import waive_races as waive_races
 else:
     # Names load on first use, since every pytest run imports this package for its plugin.
     _HOMES = {
@@ -22,7 +24,9 @@ else:
         "ScenarioError": "errors",
         "ScheduleError": "errors",
         "explore": "explorer",
+        "no_leaks": "leak_scope",
         "replay": "explorer",
+        "waive_races": "waivers",
     }
     __all__ = sorted(_HOMES)
 

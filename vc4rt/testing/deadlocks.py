@@ -5,29 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from vc4rt.checking.order import Node
+from vc4rt.checking.quoting import quote
+from vc4rt.plugins.observations import Origin
 from vc4rt.testing.findings import Finding
 from vc4rt.testing.history import History
-from vc4rt.testing.source import quote, suspended_at
 from vc4rt.testing.tasks import ControlledTask
 
 _CHAIN_END = 5  # links shown at each end of a long chain
 
 
 def stuck_tasks(title: str, tasks: Iterable[ControlledTask], history: History) -> Finding:
-    lines, places = [title], []
-    events: list[int] = []
+    waiters: dict[tuple[str, Origin], Node | None] = {}  # a guest and its call are at one place
     for task in tasks:
-        if origin := suspended_at(task.coroutine):
-            chain = list(_chain(history.awaited_by(task), history))
-            lines += [f"  {task.title} waits at {quote(origin)}", *_describe(chain, history)]
-            places.append(origin)
-            events += (node.info.id for node in chain)
+        for who, origin in task.places():
+            if origin:
+                waiters[who, origin] = history.awaited_by(task) or waiters.get((who, origin))
+    lines, places = [title], [origin for _, origin in waiters]
+    events: list[int] = []
+    for (who, origin), awaited in waiters.items():
+        chain = list(_chain(awaited, history))
+        lines += [f"  {who} waits at {quote(origin)}", *_describe(chain, history)]
+        events += (node.info.id for node in chain)
     if not events:  # a task that polls, or a context that cannot close, names no event
         chain = list(_chain(history.first_pending(), history))
         if chain:
             lines += ["  and the context waits", *_describe(chain, history)]
         else:
-            lines.append("A wait for I/O, or for a second context, looks like this too.")
+            lines.append(
+                "A wait for I/O, or for a thread from outside the run, looks like this too."
+            )
         events += (node.info.id for node in chain)
     return Finding("deadlock", "\n".join(lines), tuple(sorted(places)), tuple(events))
 

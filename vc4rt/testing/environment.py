@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Protocol
+from collections.abc import Callable
 
 import trio
 
 from vc4rt.errors import DeadlineError, DeviceLostError, Error, ErrorCode
 from vc4rt.plugins.contracts import Job
-from vc4rt.testing.clock import VirtualClock
-from vc4rt.testing.faults import Injector
-from vc4rt.testing.history import History
-from vc4rt.testing.timeline import Timeline
+from vc4rt.testing.faults import CANCEL_TASK
+from vc4rt.testing.run import Run
 
 _JOB_SECONDS = 1e-4  # of virtual time, whatever the job
 _LONGEST_JOB = 30.0  # seconds of real time
@@ -21,32 +19,31 @@ _HUNG_SLICES = (0.01, 3600.0)  # each is twice the last, so any time limit comes
 _HOT, _HOT_SECONDS = 95.0, 1.0
 
 
-class Sensor(Protocol):
-    temperature: float
-
-
 class Environment:
     def __init__(
-        self,
-        nursery: trio.Nursery,
-        clock: VirtualClock,
-        history: History,
-        timeline: Timeline,
-        injector: Injector,
-        sensor: Sensor,
+        self, run: Run, nursery: trio.Nursery, victims: dict[int, Callable[[], object]]
     ) -> None:
-        self.clock = clock
-        self.history = history
-        self.scope = trio.CancelScope()  # around the scenario
+        self.clock = run.clock
+        self.history = run.settings.history
+        self.cancel: Callable[[], object] | None = (
+            None  # how to, if faults may disturb the scenario
+        )
+        self.cancelled = False
         self.scenario_running = False  # the scenario has started and not ended
         self.closes_early = False  # as the scenario ends, with its commands still in flight
-        self.device_is_lost = False  # in truth, and not by injection
+        self._run = run
+        self._victims = victims
         self._nursery = nursery
-        self._timeline = timeline
-        self._injector = injector
-        self._sensor = sensor
+        self._timeline = run.timeline
+        self._injector = run.injector
+        self._sensor = run.settings.sensor
         self._hot = False
         self._hung: dict[Job, float] = {}
+
+    def cancel_scenario(self) -> None:
+        self.cancelled = True
+        if self.scenario_running and self.cancel:
+            self.cancel()
 
     def pass_time(self, seconds: float) -> None:
         self.clock.now += seconds
@@ -60,23 +57,22 @@ class Environment:
         if not self._injector.allowed:
             return False
         strikes, before = self._injector.strikes, len(self._injector.injected)
-        if strikes("timer", self.scenario_running and timer < math.inf):
+        exposed = self.scenario_running and self.cancel is not None
+        if strikes("timer", exposed and timer < math.inf):
             self.pass_time(timer)
-        if strikes("cancel", self.scenario_running and not self.scope.cancel_called):
-            self.scope.cancel()
-        if strikes("close", self.scenario_running and not self.scope.cancel_called):
-            self.scope.cancel()
+        if strikes("cancel", exposed and not self.cancelled):
+            self.cancel_scenario()
+        if strikes("close", exposed and not self.cancelled):
+            self.cancel_scenario()
             self.closes_early = True
-        if strikes("overheat", self.scenario_running and not self._hot):
+        if CANCEL_TASK in self._injector.allowed:
+            for task in self._injector.choose_victims(self._victims if exposed else ()):
+                self._victims.pop(task)()
+        if strikes("overheat", exposed and not self._hot):
             self._hot = True
             self._nursery.start_soon(self._cool_to, self._sensor.temperature)
             self._sensor.temperature = _HOT
         return len(self._injector.injected) > before
-
-    def allocate(self, size: int) -> None:
-        if self._injector.strikes("allocation"):
-            message = f"an injected fault refused {size} bytes"
-            raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, message)
 
     async def run_job(self, job: Job, first: bool) -> bool:
         """Run a job to its end in one slice, since real slices end by the real clock."""
@@ -93,7 +89,7 @@ class Environment:
                 if job.advance(left):
                     return True
         except DeviceLostError:
-            self.device_is_lost = True
+            self._run.spoiled_device = True
             raise
         raise DeadlineError(
             ErrorCode.OUT_OF_RESOURCES,

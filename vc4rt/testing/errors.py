@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-Kind = Literal["race", "deadlock", "leak", "exception"]
+Kind = Literal["race", "deadlock", "leak", "exception", "failed run"]  # the last is a program's
 
 
 class Failure(AssertionError):
@@ -20,6 +20,14 @@ class Failure(AssertionError):
         return str(self.args[0])
 
 
+class LeakError(AssertionError):
+    """What `no_leaks` raises. The explorer reports it as a leak."""
+
+    def __init__(self, message: str, origin: object) -> None:
+        super().__init__(message)
+        self.origin = origin  # of the first thing that is left
+
+
 class ScheduleError(ValueError):
     """A schedule is malformed, is of another version, or no longer fits its scenario."""
 
@@ -32,6 +40,5 @@ class ScenarioError(RuntimeError):
         return cls(
             f"the scenario is nondeterministic: {difference}\n"
             "It must do the same whenever the schedule is the same. Look for unseeded random "
-            "numbers, the real clock, a set of objects, and state kept from an earlier run. "
-            "It must also use the context that it is given, and open none of its own."
+            "numbers, the real clock, a set of objects, and state kept from an earlier run."
         )

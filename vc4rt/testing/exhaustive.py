@@ -17,7 +17,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from vc4rt.testing.errors import ScenarioError
-from vc4rt.testing.faults import BETWEEN_STEPS
+from vc4rt.testing.faults import BETWEEN_STEPS, kind_of
 from vc4rt.testing.schedule import Step
 from vc4rt.testing.strategies import Chooser, Move, RunRecord, Search
 
@@ -45,7 +45,8 @@ class _Tree(Chooser):
     def __init__(self, fault: Step | None) -> None:
         super().__init__([fault] if fault else [])
         # A fault between steps must meet every state at its depth, so all steps above are planned.
-        self._fault_depth = fault.ordinal - 1 if fault and fault.name in BETWEEN_STEPS else 0
+        between_steps = fault and kind_of(fault.name) in BETWEEN_STEPS
+        self._fault_depth = fault.ordinal - 1 if fault and between_steps else 0
         self._failure_free = fault is None
         self._path: list[_Node] = []
         self._depth = 0

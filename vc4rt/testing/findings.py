@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from asyncio import CancelledError
 from dataclasses import dataclass
 
-from vc4rt.testing.errors import Kind
-from vc4rt.testing.source import quote, raised_at
+from vc4rt.checking.quoting import quote
+from vc4rt.testing.errors import Kind, LeakError
+from vc4rt.testing.source import raised_at
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,11 @@ def first_leaf(error: BaseException) -> BaseException:
 
 def from_exception(error: BaseException) -> Finding:
     error = first_leaf(error)
+    if isinstance(error, LeakError):
+        return Finding("leak", str(error), (error.origin,))
     origin = raised_at(error)
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
     where = f"\n  at {quote(origin)}" if origin else ""
+    if isinstance(error, CancelledError):
+        where += "\nTo outlast a cancelled task, use a TaskGroup or gather(return_exceptions=True)."
     return Finding("exception", message + where, (type(error).__qualname__, origin))

@@ -11,26 +11,23 @@ from vc4rt.checking.races import RaceDetector
 from vc4rt.constants import CommandType, Status
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.plugins.hookspecs import hookimpl
-from vc4rt.plugins.observations import CommandInfo, Deletion, ObjectInfo, Outcome
+from vc4rt.plugins.observations import CommandInfo, Deletion, ObjectInfo, Origin, Outcome
 from vc4rt.testing.findings import Finding
-from vc4rt.testing.source import called_from
-from vc4rt.testing.tasks import ControlledTask, TaskController
+from vc4rt.testing.tasks import ControlledTask, current_task
 from vc4rt.testing.timeline import Timeline
 
 
 class History:
     """An add-on for one run at a time. The scheduler also shows it each message that is sent."""
 
-    def begin(
-        self, controller: TaskController, timeline: Timeline, on_race: Callable[[Finding], None]
-    ) -> None:
+    def begin(self, timeline: Timeline, on_race: Callable[[Finding], None]) -> None:
         self.order = Order()
         self.waits: dict[ControlledTask, int | Drain] = {}  # for an event, or for a queue
         self.objects_made = 0
+        self.has_callbacks = False
         self.scenario_returned = False
         self.stranded: tuple[Node, Node] | None = None  # a command, and the gate left unset
-        self._running: Node | None = None
-        self._controller = controller
+        self._running: dict[ControlledTask | None, Node] = {}  # by the task of its device
         self._timeline = timeline
         self._on_race = on_race
         self._races = RaceDetector()
@@ -41,9 +38,9 @@ class History:
 
     @property
     def is_launching(self) -> bool:
-        """Whether the command that the device started last is a kernel."""
+        """Whether the command that this task's device started last is a kernel."""
         kernels = (CommandType.NDRANGE_KERNEL, CommandType.TASK)
-        return self._running is not None and self._running.info.type in kernels
+        return (node := self._running.get(current_task())) is not None and node.info.type in kernels
 
     def awaited_by(self, task: ControlledTask) -> Node | None:
         wait = self.waits.get(task)
@@ -59,10 +56,9 @@ class History:
         return node.info.id in self._flushed
 
     def sent(self, sender: Endpoint, receiver: Endpoint, message: Message) -> None:
-        task = self._controller.current
         if type(message) is Advance:
             if message.status == Status.RUNNING:
-                node = self._running = self.order.nodes[receiver.id]
+                node = self._running[current_task()] = self.order.nodes[receiver.id]
                 self._add("device", "start", node, f"starts {node}")
         elif sender is not HOST:
             pass
@@ -77,9 +73,12 @@ class History:
         elif type(message) is Stop:
             node = self.order.nodes[message.command.event.id]
             self._add_by_host("stop", node, f"stops {node}")
-        elif type(message) is Subscribe and task and message.subscriber.kind == "waiter":
-            self.waits[task] = receiver.id
-        elif type(message) is Drain and task:
+        elif type(message) is Subscribe and message.subscriber.kind == "callback":
+            self.has_callbacks = True
+        elif type(message) is Subscribe and (task := current_task()):
+            if message.subscriber.kind == "waiter":
+                self.waits[task] = receiver.id
+        elif type(message) is Drain and (task := current_task()):
             self.waits[task], self._drained_queues[task] = message, receiver.id
 
     @hookimpl
@@ -102,6 +101,10 @@ class History:
         self._timeline.add(
             self._host(), "enqueue", *facts, text=text, origin=command.origin, event=command.id
         )
+
+    @hookimpl
+    def vc4rt_races_waived(self, allocation: int) -> None:
+        self._races.waive(allocation)
 
     @hookimpl
     def vc4rt_command_cancelled(self, event: int) -> None:
@@ -131,15 +134,17 @@ class History:
         elif queue is not None:
             self.order.host_finished(queue, before)
             text = f"has finished queue {queue}"
-            self._timeline.add(self._host(), "finish", queue, text=text, origin=called_from())
+            self._timeline.add(self._host(), "finish", queue, text=text, origin=self._line())
 
     def _host(self) -> str:
-        task = self._controller.current
-        return task.title if task else "runtime"
+        return task.title if (task := current_task()) else "runtime"
+
+    def _line(self) -> Origin | None:
+        return task.current_line() if (task := current_task()) else None
 
     def _add(self, who: str, fact: str, node: Node, text: str) -> None:
         self._timeline.add(who, fact, node.info.id, text=text, event=node.info.id)
 
     def _add_by_host(self, fact: str, node: Node, text: str) -> None:
-        origin, event = called_from() if self._controller.current else None, node.info.id
+        origin, event = self._line(), node.info.id
         self._timeline.add(self._host(), fact, event, text=text, origin=origin, event=event)

@@ -1,16 +1,20 @@
-"""One open device and its built programs, shared by the contexts of all runs."""
+"""Open devices and their built programs, shared by the contexts of all runs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import cast
 
 import pluggy
 
+from vc4rt.api.device import Device as PublicDevice
+from vc4rt.api.device import description_of
 from vc4rt.api.platform import Platform
+from vc4rt.core import checks
 from vc4rt.errors import BuildError
+from vc4rt.images import ImageType
 from vc4rt.plugins import discovery
 from vc4rt.plugins.contracts import (
     BuildRequest,
@@ -75,6 +79,10 @@ class CachingBackend:
         return cast(Memory, self._plugins.vc4rt_allocate(device=self._device, size=size))
 
     @hookimpl
+    def vc4rt_image_formats(self, type: ImageType) -> object:
+        return self._plugins.vc4rt_image_formats(device=self._device, type=type)
+
+    @hookimpl
     def vc4rt_identify(self, program: ProgramInput) -> BinaryType | None:
         if program not in self._types:
             self._types[program] = self._plugins.vc4rt_identify(
@@ -122,3 +130,63 @@ class ReusedPlatform(Platform):
 
     def _make_hooks(self) -> pluggy.HookRelay:
         return cast(pluggy.HookRelay, self._shared)
+
+
+class Platforms:
+    """The explorer's own platform, and one for each other choice that code under test makes."""
+
+    def __init__(
+        self,
+        backend: object,
+        add_ons: Sequence[object],
+        watchers: Sequence[object],
+        profile: str | None,
+    ) -> None:
+        self.own = ReusedPlatform(backend, [*add_ons, *watchers], profile)
+        self._sensor, self._watchers, self._profile = add_ons[0], watchers, profile
+        self._earlier: dict[object, ReusedPlatform] = {}  # those of the run before
+        self._others: dict[object, ReusedPlatform] = {}
+
+    def begin(self, before_allocation: Callable[[int], None]) -> None:
+        self.own.cache.before_allocation = before_allocation
+        self._earlier, self._others = self._others, {}
+
+    def like(
+        self,
+        backend: object,
+        plugins: Iterable[object],
+        profile: str | None,
+        device: PublicDevice | None,
+    ) -> ReusedPlatform:
+        """The platform for these arguments of `open_context`."""
+        if device is not None:
+            if isinstance(device.platform, ReusedPlatform):
+                return device.platform
+            backend, plugins = device.platform.backend, device.platform.plugins
+            profile = description_of(device).profile.name
+        plugins = checks.entries(plugins, "plugins")
+        if backend is None and not plugins and profile is None:
+            return self.own
+        # A platform keeps its plugins alive, and so their ids unique.
+        key = (profile, *(p if isinstance(p, str | None) else id(p) for p in (backend, *plugins)))
+        if key in self._earlier:
+            self._others[key] = self._earlier.pop(key)
+        elif key not in self._others:
+            self._others[key] = ReusedPlatform(
+                self.own.backend if backend is None else backend,
+                [self._sensor, *plugins, *self._watchers],
+                profile or self._profile,
+            )
+        self._others[key].cache.before_allocation = self.own.cache.before_allocation
+        return self._others[key]
+
+    def end(self, spoiled: bool) -> None:
+        """Close the devices that this run had no use for, or all if it may have spoiled one."""
+        while self._earlier:
+            self._earlier.popitem()[1].cache.close()
+        if spoiled:
+            self.close()
+
+    def close(self) -> None:
+        for platform in (self.own, *self._earlier.values(), *self._others.values()):
+            platform.cache.close()

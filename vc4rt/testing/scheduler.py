@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -23,6 +23,7 @@ from vc4rt.errors import DeviceLostError
 from vc4rt.plugins.contracts import Job
 from vc4rt.testing.environment import Environment
 from vc4rt.testing.errors import ScenarioError
+from vc4rt.testing.run import Run as ExploredRun
 from vc4rt.testing.schedule import Step
 from vc4rt.testing.strategies import Chooser, Move
 from vc4rt.testing.tasks import ControlledTask, TaskController
@@ -47,21 +48,15 @@ class ControlledScheduler(Scheduler):
     """A step delivers a message, gives a task its turn, runs a job, or lets time pass."""
 
     def __init__(
-        self,
-        environment: Environment,
-        controller: TaskController,
-        chooser: Chooser,
-        strict_flush: bool,
+        self, run: ExploredRun, environment: Environment, controller: TaskController
     ) -> None:
-        self.strict_flush = strict_flush
-        self.moves: list[Move] = []
-        self.holds: Counter[Step] = Counter()
-        self.failure_free = True
+        self.strict_flush = run.settings.strict_flush
+        self._run = run
+        self.moves, self._ordinals = run.steps.moves, run.steps.ordinals
         self._environment = environment
         self._controller = controller
-        self._chooser: Chooser | None = chooser
+        self._chooser: Chooser | None = run.chooser
         self._links: dict[tuple[Endpoint, ...], _Link] = {}
-        self._ordinals: dict[str, int] = {}
         self._targets: dict[Move, _Link | ControlledTask] = {}
         self._fresh: list[Move] = []  # each in the default order
         self._held: list[Move] = []
@@ -71,12 +66,12 @@ class ControlledScheduler(Scheduler):
         self._loss: Move | None = None
         self._rounds = 0
         self._sent = 0
-        self._busy_device: ControlledTask | None = None
+        self._busy_devices: set[ControlledTask | None] = set()
         # The task that has the turn, and the progress before it.
         self._watched: tuple[ControlledTask, int] | None = None
         self._disturbed = False  # faults have had their chance before the next step
         self._thread_deadline = math.inf
-        self._closing = False
+        self._closing: list[trio.lowlevel.Task] = []  # each keeps a closing context's actors
         self._steps_left = 0
         self._threads = trio.to_thread.current_default_thread_limiter()
 
@@ -96,11 +91,17 @@ class ControlledScheduler(Scheduler):
                 self._fresh.insert(0, self._loss)
         self._sent += 1
         if self._chooser and (type(message) is Stop or (type(message) is End and message.error)):
-            self.failure_free = False
+            self._run.steps.failure_free = False
             if sender.kind == "device":  # it may be halting, which looks at every event
                 self.moves[now].touches = None
-        self._closing |= type(message) is Halt and not _is_loss(message)
+        if type(message) is Halt and not _is_loss(message):
+            assert isinstance(receiver, Actor)
+            self._closing.append(receiver._supervisor.nursery.parent_task)
         self._environment.history.sent(sender, receiver, message)
+
+    def object_ids(self) -> Iterator[int]:
+        """All contexts share them, so that one history covers the run."""
+        return self._run.object_ids
 
     def now(self) -> int:
         return round(self._environment.clock.now * 1e9)
@@ -113,9 +114,17 @@ class ControlledScheduler(Scheduler):
         return False
 
     async def advance(self, job: Job, first: bool) -> bool:
-        self._busy_device = self._controller.current
+        self._busy_devices.add(self._controller.current)
         await trio.lowlevel.cancel_shielded_checkpoint()
         return await self._environment.run_job(job, first)
+
+    @property
+    def progress(self) -> int:
+        """Grows with whatever the runtime can see."""
+        return self._sent + self._environment.history.objects_made
+
+    def belongs_to(self, run: ExploredRun) -> bool:
+        return run is self._run
 
     def stop_choosing(self) -> None:
         """From now on take the default order, and record nothing."""
@@ -133,18 +142,22 @@ class ControlledScheduler(Scheduler):
                 await self._wait_for_thread()
             elif _time_to_timer() <= 0:
                 await trio.lowlevel.cancel_shielded_checkpoint()
-            elif self._targets or self._controller.woken:
+            elif self._can_move():
                 continue  # trio has just done its part
             else:
                 if self._environment.scenario_running:  # it may be waiting for just this
                     await trio.testing.wait_all_tasks_blocked()
-                if self._targets or self._controller.woken:
+                if self._can_move():
                     continue
                 if (timer := _time_to_timer()) == math.inf:
                     return True
                 self._offer("clock", None, None)
                 self._choose()
                 self._environment.pass_time(timer)
+
+    def _can_move(self) -> bool:
+        self._controller.wake_sleepers()
+        return bool(self._targets or self._controller.woken)
 
     def _next_turn(self) -> ControlledTask | None:
         """Take steps until one needs a task to run, or until trio has something to do first."""
@@ -158,6 +171,8 @@ class ControlledScheduler(Scheduler):
                 return watched
             self._note_progress(watched, before)
         while self._steps_left > 0 and (timer := _time_to_timer()) > 0:
+            if self._controller.sleepers:
+                self._controller.wake_sleepers()
             if self._controller.woken and (actor := self._offer_woken()):
                 return actor  # still in the step that woke it
             if self._chooser and not self._disturbed and self._fresh[:1] != [self._loss]:
@@ -167,7 +182,7 @@ class ControlledScheduler(Scheduler):
             if self._fresh or self._held:
                 if task := self._take(self._choose()):
                     if not task.is_actor:
-                        self._watched = task, self._progress()
+                        self._watched = task, self.progress
                         self._environment.history.waits.pop(task, None)
                     return task
             elif self._deferred:
@@ -190,19 +205,30 @@ class ControlledScheduler(Scheduler):
 
     def _must_defer(self, task: ControlledTask) -> bool:
         """A spinning task would starve the rest, and closing would strand the held messages."""
-        return task.idle_turns >= _IDLE_TURNS or (self._closing and task.is_helper)
+        if task.idle_turns >= _IDLE_TURNS:
+            return True
+        if self._closing:
+            self._closing = [keeper for keeper in self._closing if keeper in self._controller.tasks]
+        return bool(self._closing) and task.is_helper
 
     def _offer_woken(self) -> ControlledTask | None:
-        """Offer the turns of woken tasks, but return an actor, whose turn is no choice."""
+        """Offer the turns of woken tasks, but return one whose turn is no choice.
+
+        That is an actor, or a guest's call in progress, since the guest's own turn comes after it.
+        """
         woken = self._controller.woken
         woken.sort(key=_AGE, reverse=True)  # trio wakes several in no fixed order
         causes = (len(self.moves) - 1,) if self.moves else ()
         while woken:
             task = woken.pop()
-            if task is self._busy_device:
-                self._busy_device = None
+            if task in self._busy_devices:
+                self._busy_devices.remove(task)
                 self._offer("d", task, causes)
             elif task.is_actor:
+                return task
+            elif task.started and task.is_bridged:
+                if self._chooser:
+                    self.moves[-1].touches = None
                 return task
             else:
                 self._offer(task.name, task, causes)
@@ -218,7 +244,7 @@ class ControlledScheduler(Scheduler):
         if index := self._chooser.choose(moves):
             passed = moves[:index]
             for move in passed:
-                self.holds[move.step] += 1
+                self._run.steps.holds[move.step] += 1
             del held[: max(index - len(fresh), 0)], fresh[:index]
             held += passed
         self.moves.append(moves[index])
@@ -239,12 +265,9 @@ class ControlledScheduler(Scheduler):
         receiver.deliver(message)
         return self._controller.woken.pop() if self._controller.woken else None
 
-    def _progress(self) -> int:
-        return self._sent + self._environment.history.objects_made
-
     def _note_progress(self, task: ControlledTask, before: int) -> None:
         self._watched, self._thread_deadline = None, math.inf
-        if self._progress() == before:
+        if self.progress == before:
             task.idle_turns += 1
         else:
             task.idle_turns = self._rounds = 0

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-from vc4rt.testing.faults import EFFECTS
-from vc4rt.testing.run import Result, Runner
+from vc4rt.testing.faults import EFFECTS, kind_of
+from vc4rt.testing.run import Result
 from vc4rt.testing.schedule import Step
-from vc4rt.testing.strategies import Follow
+from vc4rt.testing.strategies import Chooser, Follow
+
+Runner = Callable[[Chooser], Result]
 
 _BUDGET = 100_000  # steps, so that the result is the same on any machine
 
 
-def shrink(runner: Runner, failed: Result) -> Result:
-    return _Shrinker(runner, failed).shrink()
+def shrink(run: Runner, failed: Result, overhead: int = 0) -> Result:
+    """``overhead`` is what a run costs apart from its steps, also in steps."""
+    return _Shrinker(run, failed, overhead).shrink()
 
 
 class _Shrinker:
-    def __init__(self, runner: Runner, failed: Result) -> None:
-        self._runner = runner
+    def __init__(self, run: Runner, failed: Result, overhead: int) -> None:
+        self._run = run
+        self._overhead = overhead
         self._best = failed
         self._budget = _BUDGET
 
@@ -34,7 +38,7 @@ class _Shrinker:
 
     def _start_afresh(self) -> None:
         """Most bugs need only one fault or hold, which may be no part of this schedule."""
-        faults = {step: 1 for step in self._best.entries if step.name in EFFECTS}
+        faults = {step: 1 for step in self._best.entries if kind_of(step.name) in EFFECTS}
         for base in ({}, faults) if faults else ({},):
             record = self._try(base).record
             if not base:
@@ -43,7 +47,8 @@ class _Shrinker:
                     for fault in faults
                     for ordinal in range(1, record.chances.get(fault.name, 0) + 1)
                 )
-        self._try_each(({**faults, move.step: 1} for move in record.moves), _BUDGET // 2)
+        if len(record.moves) * self._overhead < _BUDGET // 2:
+            self._try_each(({**faults, move.step: 1} for move in record.moves), _BUDGET // 2)
 
     def _drop_chunks(self, size: int) -> None:
         end = len(self._best.entries)
@@ -61,8 +66,8 @@ class _Shrinker:
                 self._try(entries)
 
     def _try(self, entries: Mapping[Step, int]) -> Result:
-        result = self._runner.run(Follow(entries))
-        self._budget -= len(result.record.moves)
+        result = self._run(Follow(entries))
+        self._budget -= len(result.record.moves) + self._overhead
         same = result.finding and result.finding.is_like(self._best.finding)
         if same and _size(result.entries) < _size(self._best.entries):
             self._best = result

@@ -1,39 +1,43 @@
-"""Finds and quotes the user's lines."""
+"""Finds the user's lines among those of vc4rt and of other libraries."""
 
 from __future__ import annotations
 
-import contextlib
-import linecache
 import os
-import re
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import FrameType
-
-import pluggy
-import trio
 
 from vc4rt.plugins.observations import Origin
 
 _OURS = f"{Path(__file__).parents[1]}{os.sep}"
-_LIBRARIES = (
-    _OURS,
-    contextlib.__file__,
-    *(f"{Path(str(library.__file__)).parent}{os.sep}" for library in (pluggy, trio)),
+_TASK_LIBRARIES = frozenset({"anyio", "asyncio", "trio"})
+_LIBRARIES = frozenset(
+    {
+        *sys.stdlib_module_names,
+        *_TASK_LIBRARIES,
+        *("vc4rt", "outcome", "pluggy"),
+        *("asgi_lifespan", "fastapi", "httpx", "starlette"),
+        *("pyopencl", "pytools"),
+    }
 )
+_DEBUGGERS = frozenset({"bdb", "pdb", "pydevd", "_pydevd_bundle"})
+_OUTERMOST = ("_take_turns", "_play_aio", "_play_sync")  # beyond these lies the explorer's caller
 
 
 def is_ours(file: str) -> bool:
     return file.startswith(_OURS)
 
 
-def called_from() -> Origin | None:
-    """The user's innermost line in the running task."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_name != "_take_turns":
-        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+def is_library(package: str) -> bool:
+    return package in _LIBRARIES
+
+
+def users_line(frame: FrameType | None) -> Origin | None:
+    """The user's innermost line on this stack, within its task or scenario."""
+    while frame and frame.f_code.co_name not in _OUTERMOST:
+        if _package(frame) not in _LIBRARIES:
             return Origin(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None
@@ -41,35 +45,43 @@ def called_from() -> Origin | None:
 
 def suspended_at(coroutine: object) -> Origin | None:
     """The user's innermost line in a chain of awaits."""
-    origins = []
+    lines = []
     while frame := getattr(coroutine, "cr_frame", None):
-        origins.append(Origin(frame.f_code.co_filename, frame.f_lineno))
+        lines.append((frame, frame.f_lineno))
         coroutine = getattr(coroutine, "cr_await", None)
-    return _innermost(origins)
+    return _innermost(lines)
 
 
 def raised_at(error: BaseException) -> Origin | None:
     """The user's innermost line in a traceback, but for helpers that hide from pytest's."""
     return _innermost(
-        Origin(frame.f_code.co_filename, line)
+        (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if "__tracebackhide__" not in frame.f_code.co_varnames
     )
 
 
-def quote(origin: Origin) -> str:
-    return f"{Path(origin.file).name}:{origin.line}  {_text(origin)}".rstrip()
+def package_that_spawns(frame: FrameType) -> str:
+    """On whose behalf this stack of a task library is starting a task."""
+    return next((p for p in _packages(frame) if p not in _TASK_LIBRARIES), "")
 
 
-def variable(origin: Origin) -> str | None:
-    """The name that this line gives to the event of an enqueue."""
-    assignment = re.match(r"([\w.]+) = [\w.]+\.enqueue_", _text(origin))
-    return assignment[1] if assignment else None
+def in_debugger(frame: FrameType | None) -> bool:
+    return not _DEBUGGERS.isdisjoint(_packages(frame))
 
 
-def _text(origin: Origin) -> str:
-    return linecache.getline(origin.file, origin.line).strip()
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _innermost(origins: Iterable[Origin]) -> Origin | None:
-    return next((o for o in reversed(list(origins)) if not o.file.startswith(_LIBRARIES)), None)
+def _packages(frame: FrameType | None) -> Iterator[str]:
+    while frame:
+        yield _package(frame)
+        frame = frame.f_back
+
+
+def _innermost(lines: Iterable[tuple[FrameType, int]]) -> Origin | None:
+    for frame, line in reversed(list(lines)):
+        if _package(frame) not in _LIBRARIES:
+            return Origin(frame.f_code.co_filename, line)
+    return None

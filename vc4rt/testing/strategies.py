@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Collection, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
+from vc4rt.testing.faults import kind_of
 from vc4rt.testing.schedule import Step
 
 
@@ -21,6 +22,16 @@ class Move:
     relays: bool = False  # while no command fails or is stopped, it only passes news on
     # The state that it reads or changes, known once it is taken. None stands for all state.
     touches: tuple[object, ...] | None = None
+
+
+@dataclass
+class Steps:
+    """The steps of a run so far."""
+
+    moves: list[Move] = field(default_factory=list)
+    holds: Counter[Step] = field(default_factory=Counter)
+    ordinals: dict[str, int] = field(default_factory=dict)  # the latest for each name
+    failure_free: bool = True
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,13 @@ class Priorities(Chooser):
         return best
 
 
+def _pick_faults(names: list[str], random: Random) -> list[str]:
+    """Each kind is as likely as any other, however many tasks there are to cancel."""
+    kinds = Counter(map(kind_of, names))
+    weights = [1 / kinds[kind_of(name)] for name in names]
+    return random.choices(names, weights, k=random.choice((0, 1, 1, 2)))
+
+
 def sample(strategy: str, seed: int) -> Search:
     """The default order, and then random ones without end, most of them with a fault or two."""
     random = Random(seed)
@@ -105,7 +123,7 @@ def sample(strategy: str, seed: int) -> Search:
     for run in itertools.count():
         length = max(length, len(record.moves))
         chances |= Counter(record.chances)
-        names = random.choices(list(chances), k=random.choice((0, 1, 1, 2))) if chances else []
+        names = _pick_faults(list(chances), random) if chances else []
         faults = {Step(name, random.randint(1, chances[name])) for name in names}
         if strategy == "random" or (strategy == "mixed" and run % 4 == 3):
             record = yield Uniform(faults, random)

@@ -7,9 +7,11 @@ a longer stay in the run queue.
 
 from __future__ import annotations
 
+import sys
+import threading
 import types
 from collections import Counter
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +19,11 @@ import outcome
 import trio
 from trio.lowlevel import Abort, Task, reschedule, wait_task_rescheduled
 
-from vc4rt.testing.source import is_ours
+from vc4rt.plugins.observations import Origin
+from vc4rt.testing.source import is_library, is_ours, package_that_spawns, suspended_at, users_line
 
 _ACTORS = ("device", "queue", "event")
+_HOSTS = ("scenario", "guest")  # tasks of ours that run the user's code
 _LAST_TURNS = 20  # for a task to unwind in, once all are being abandoned
 
 
@@ -32,8 +36,13 @@ class ControlledTask:
     number: int  # in the order of spawning
     is_actor: bool
     name: str  # "t1" for the user's first task, "r1" for the runtime's, "a1" for an actor
+    title: str  # in reports
+    # For a task that acts for another thread: the line that called, and where that thread waits.
+    origin: Origin | None = None
+    find_places: Callable[[], Iterable[tuple[str, Origin | None]]] | None = None
     ready: bool = False  # trio has woken it, and it has not had its turn
     parked: bool = False
+    started: bool = False
     aborting: bool = False
     idle_turns: int = 0  # in a row, in which it did nothing that the runtime could see
 
@@ -47,42 +56,117 @@ class ControlledTask:
         return self.name[0] == "r"
 
     @property
-    def title(self) -> str:
-        if not self.is_users:
-            return "callback" if "callback" in self.trio_task.name.lower() else "runtime"
-        return "scenario" if self.name == "t1" else f"task {self.name[1:]}"
+    def is_bridged(self) -> bool:
+        """It makes one call for a guest."""
+        return self.is_helper and self.trio_task.name == "bridged"
+
+    def current_line(self) -> Origin | None:
+        """The user's line, while it has the turn."""
+        return self.origin or users_line(sys._getframe(1))
+
+    def places(self) -> Iterable[tuple[str, Origin | None]]:
+        """Who waits in it, and at which of the user's lines."""
+        if self.find_places:
+            return self.find_places()
+        return [(self.title, self.origin or suspended_at(self.coroutine))]
 
 
 class Abandoned(BaseException):
     """Thrown into a task that not even cancellation has ended."""
 
 
+class _Here(threading.local):
+    controller: TaskController | None = None
+
+
+_here = _Here()
+
+
+def current_task() -> ControlledTask | None:
+    """The task that has the turn on this thread."""
+    return _here.controller.current if _here.controller else None
+
+
 class TaskController(trio.abc.Instrument):
     """Make and use it in one task. It controls every task that is spawned while it is installed."""
 
-    def __init__(self) -> None:
+    def __init__(self, cancels_tasks: bool) -> None:
+        self.cancels_tasks = cancels_tasks
+        self.victims: dict[int, Callable[[], object]] = {}  # how to cancel each, by its number
+        self.spawned = 0
+        self.sleepers: dict[trio.Event, Callable[[], object]] = {}
         self.tasks: dict[Task, ControlledTask] = {}
         self.woken: list[ControlledTask] = []  # for the caller to take
         self.current: ControlledTask | None = None
         self._caller = trio.lowlevel.current_task()
         self._pick: Callable[[], ControlledTask | None] = lambda: None
         self._turn_ended = False
-        self._spawned = 0
         self._names: Counter[str] = Counter()
+        self._last_task_number = 1  # the scenario's
+
+    def __enter__(self) -> None:
+        _here.controller = self
+        trio.lowlevel.add_instrument(self)
+
+    def __exit__(self, *_: object) -> None:
+        trio.lowlevel.remove_instrument(self)
+        _here.controller = None
+
+    def next_task_number(self) -> int:
+        self._last_task_number += 1
+        return self._last_task_number
+
+    async def wait_until(self, condition: Callable[[], object], deadline: float) -> None:
+        """Give up the turn, even if the condition holds. `wake_sleepers` tests it."""
+        self.sleepers[met := trio.Event()] = condition
+        try:
+            with trio.move_on_at(deadline):
+                await met.wait()
+        finally:
+            self.sleepers.pop(met, None)
+
+    def wake_sleepers(self) -> None:
+        for met in [met for met, condition in self.sleepers.items() if condition()]:
+            del self.sleepers[met]
+            met.set()
 
     @trio.lowlevel.enable_ki_protection
     def task_spawned(self, task: Task) -> None:
-        if task.name != "scenario" and is_ours(task.coro.cr_code.co_filename):
+        if task.name not in _HOSTS and is_ours(task.coro.cr_code.co_filename):
             letter = "a" if task.name in _ACTORS else "r"
         else:
             letter = "t"
-        self._spawned += 1
+        self.spawned += 1
         self._names[letter] += 1
         name = f"{letter}{self._names[letter]}"
         controlled = self.tasks[task] = ControlledTask(
-            task, task.coro, self._spawned, letter == "a", name
+            task, task.coro, self.spawned, letter == "a", name, "runtime"
         )
+        if letter != "a":
+            self._introduce(controlled)
         task.coro = self._take_turns(controlled)  # type: ignore[assignment]
+
+    def _introduce(self, controlled: ControlledTask) -> None:
+        name = controlled.trio_task.name
+        if controlled.is_bridged and self.current:
+            controlled.title, controlled.origin = self.current.title, self.current.origin
+        elif controlled.is_helper:
+            controlled.title = "callback" if "callback" in name.lower() else "runtime"
+        elif name in _HOSTS and is_ours(controlled.trio_task.coro.cr_code.co_filename):
+            controlled.title = name
+        else:
+            controlled.title = f"task {(number := self.next_task_number())}"
+            if self.cancels_tasks and not is_library(package_that_spawns(sys._getframe(2))):
+                controlled.coroutine = self._as_victim(controlled.coroutine, number)
+
+    async def _as_victim(self, coroutine: Coroutine[Any, Any, Any], number: int) -> None:
+        with trio.CancelScope() as scope:
+            if trio.lowlevel.current_task().eventual_parent_nursery is None:  # or it is a service
+                self.victims[number] = scope.cancel
+            try:
+                await coroutine
+            finally:
+                self.victims.pop(number, None)
 
     @trio.lowlevel.enable_ki_protection
     def task_scheduled(self, task: Task) -> None:
@@ -146,6 +230,7 @@ class TaskController(trio.abc.Instrument):
                 controlled.parked = True
                 await trio.lowlevel.cancel_shielded_checkpoint()
             controlled.ready = controlled.parked = False
+            controlled.started = True
             if controlled.aborting:
                 resume, value = controlled.coroutine.throw, Abandoned()
             try:

@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Collection
 from typing import NamedTuple
 
+from vc4rt.checking.quoting import quote
 from vc4rt.plugins.observations import Origin
 from vc4rt.testing.schedule import Check
-from vc4rt.testing.source import quote
 
 _SHOWN_WHOLE = 40  # rows
 _LAST_ROWS = 12
