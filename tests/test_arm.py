@@ -9,9 +9,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from vc4rt_remote import Remote
 
+from tests.remote.rig import BOARD, serving
 from tools import arm_root
 from vc4rt.icd import installation
+from vc4rt.testing import BACKEND_CONTRACT
 
 pytestmark = pytest.mark.long
 
@@ -69,6 +72,11 @@ class OnArm:
         assert run("qemu", there / "saxpy", **settings).startswith("4096 of 4096 results are right")
         said = run("qemu", root / "usr/bin/clinfo", **settings)
         assert "VideoCore IV" in said and not re.search("<.*>", said)
+
+    def test_the_server_runs_what_this_machine_compiles(self, root):
+        with serving("mailbox_hw", command=(root / "usr/bin/python3", BOARD[1])) as served:
+            for name in ("copies_touch_only_their_bytes", "the_runtime_drives_it"):
+                BACKEND_CONTRACT[name](Remote(served.url, timeout=120))
 
 
 class TestOn32Bits(OnArm):

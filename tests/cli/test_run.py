@@ -145,3 +145,10 @@ def test_a_failure_is_one_line_that_names_the_cause(cli, words, cause):
 def test_an_endless_kernel_ends_at_its_timeout(cli):
     Path("endless.cl").write_text("kernel void endless() { while (1); }")
     assert "timeout of 0.1 s" in cli("run endless.cl -g 1 --timeout 0.1", 1).err
+
+
+def test_check_mode(cli):
+    Path("racy.cl").write_text("kernel void k(global int *a) { *a = get_global_id(0); }")
+    cli("run racy.cl zeros:1 -g 4")
+    assert "data race in global memory" in cli("run racy.cl zeros:1 -g 4 --check", status=1).err
+    assert cli("run saxpy.cl 2 x.npy y.npy -g 32 --check").out.startswith("y = [ 1.  3.")

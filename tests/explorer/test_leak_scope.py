@@ -148,7 +148,7 @@ def test_it_takes_a_blocking_context():
     assert failure_of(scenario, api="sync", faults=["cancel"]).kind == "leak"
     with vc4rt.sync.open_context(PythonBackend()) as ctx:
         scenario(ctx)
-        with pytest.raises(AssertionError, match="kept = ctx.create"), no_leaks(ctx):
+        with pytest.raises(AssertionError, match=r"kept = ctx\.create"), no_leaks(ctx):
             kept = ctx.create_buffer(4)
         assert kept.size == 4
 

@@ -1,4 +1,4 @@
-"""Code under test that opens a context gets an explored one, or else the exploration is an error."""
+"""Code under test that opens a context gets an explored one, or the exploration is an error."""
 
 import asyncio
 import threading

@@ -208,3 +208,33 @@ def test_the_example_finds_its_race_and_passes_once_mended(tmp_path):
     assert "2 passed" in run_pytest(tmp_path, str(EXAMPLE), "-p", "no:cacheprovider")
     report = subprocess.check_output([sys.executable, EXAMPLE], text=True)
     assert "uploaded = transfers.enqueue_write(source, frame)" in report
+
+
+CHECKED = """
+import pytest
+import vc4rt.sync
+
+def race(ctx):
+    kernel = ctx.build("kernel void k(global int *a) { *a = get_global_id(0); }").kernel("k")
+    ctx.create_queue().run(kernel, [ctx.create_buffer(4)], 4)
+
+def test_unmarked(vc4rt_context):
+    race(vc4rt_context)
+
+@pytest.mark.vc4rt_check
+def test_marked(vc4rt_context):
+    race(vc4rt_context)
+
+@pytest.mark.vc4rt_check
+@pytest.mark.vc4rt_explore(runs=1)
+def test_explored(vc4rt_context):
+    with vc4rt.sync.open_context() as own:
+        race(own)
+"""
+
+
+def test_check_mode_by_a_mark_or_by_a_flag(tmp_path):
+    (tmp_path / "test_mine.py").write_text(CHECKED)
+    said = run_pytest(tmp_path, "--strict-markers")
+    assert "PASSED test_mine.py::test_unmarked" in said and "2 failed, 1 passed" in said
+    assert "CheckError: data race" in run_pytest(tmp_path, "--vc4rt-check", "-k", "unmarked")

@@ -6,7 +6,12 @@ import pytest
 import vc4rt.sync
 from tests.frontend.producers import PRODUCERS, produce
 from vc4rt import BuildError
-from vc4rt.images import ImageType
+from vc4rt.compiler.frontend import modes, passes, program
+from vc4rt.compiler.frontend.options import Options
+from vc4rt.compiler.job import Input, Language
+from vc4rt.compiler.llvm.parser import parse
+from vc4rt.images import ChannelOrder, ChannelType, ImageType
+from vc4rt.profiles import DEFAULT
 from vc4rt.signature import AccessQualifier
 
 TOUR = """
@@ -29,11 +34,11 @@ kernel void k(read_only image2d_t in, sampler_t given, Shift shift, image3d_t vo
 }"""
 
 
-def tour(program):
+def tour(source):
     rng = np.random.default_rng(0)
     pixels, volume = rng.integers(0, 256, (4, 4, 4), "u1"), rng.integers(-9, 9, (2, 4, 4, 4), "i4")
     with vc4rt.sync.open_context("qpu_sim") as ctx:
-        kernel, queue = ctx.build(program).kernel("k"), ctx.create_queue()
+        kernel, queue = ctx.build(source).kernel("k"), ctx.create_queue()
         out, facts = (
             ctx.create_image(np.zeros((4, 4, 4), "f4")),
             ctx.create_buffer(np.zeros(8, "i4")),
@@ -138,6 +143,71 @@ def test_the_vc4cl_profile_has_no_images_in_any_form():
         binary = ctx.build(source).binary
     with vc4rt.sync.open_context("qpu_sim", profile="vc4cl") as ctx:
         assert not ctx.device.image_support
-        for make, program in (ctx.build, source), (ctx.build, SPIR), (ctx.load, binary):
+        for make, given in (ctx.build, source), (ctx.build, SPIR), (ctx.load, binary):
             with pytest.raises(BuildError, match=r"images .*profile"):
-                make(program)
+                make(given)
+
+
+def run_on_a_ramp(source, options=""):
+    """Run ``k`` from one image of 16 x 4 floats to another."""
+    pixels = np.arange(64, dtype=np.float32).reshape(4, 16)
+    with vc4rt.sync.open_context("qpu_sim") as ctx:
+        queue, images = ctx.create_queue(), [ctx.create_image(pixels), ctx.create_image(0 * pixels)]
+        if isinstance(source, list):
+            built = ctx.link([ctx.compile(each, options) for each in source])
+        else:
+            built = ctx.build(source, options)
+        queue.run(built.kernel("k"), images, (16, 4), (16, 1))
+        return pixels, queue.read(images[1])
+
+
+AT = "int2 at = (int2)(get_global_id(0), get_global_id(1));"
+HEAD = f"kernel void k(read_only image2d_t in, write_only image2d_t out) {{ {AT}"
+MIRRORS = {
+    "typedefs": f"""
+        typedef read_only image2d_t Source; typedef write_only image2d_t Target;
+        typedef sampler_t How;
+        const How edge = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
+        kernel void k(Source in, Target out) {{
+            {AT} write_imagef(out, at, read_imagef(in, edge, (int2)(15 - at.x, at.y)));
+        }}""",
+    "a kernel that calls a kernel": f"""
+        kernel void inner(image2d_t in, int last, write_only image2d_t out) {{
+            {AT} write_imagef(out, at, read_imagef(in, (int2)(last - at.x, at.y)));
+        }}
+        {HEAD} inner(in, 15, out); }}""",
+    "local memory": f"""{HEAD}
+        local float row[16];
+        row[at.x] = read_imagef(in, at).x;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        write_imagef(out, at, row[15 - at.x]); }}""",
+    "printf": f"""{HEAD}
+        if (at.x > 99) printf(" !vc4.modes %d", at.x);
+        write_imagef(out, (int2)(15 - at.x, at.y), read_imagef(in, at)); }}""",
+    "linking": [
+        "float4 at_x(image2d_t i, int x) { return read_imagef(i, (int2)(x, get_global_id(1))); }",
+        f"float4 at_x(image2d_t, int); {HEAD} write_imagef(out, at, at_x(in, 15 - at.x)); }}",
+    ],
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("specialise", ["never", "always"])
+@pytest.mark.parametrize("name", MIRRORS)
+def test_images_go_with_the_rest_of_the_language(name, specialise, monkeypatch):
+    monkeypatch.setenv("VC4RT_SPECIALISE", specialise)
+    pixels, result = run_on_a_ramp(MIRRORS[name], "-cl-std=CL3.0" * (specialise == "never"))
+    assert np.array_equal(result, pixels[:, ::-1])
+
+
+def test_many_reads_get_the_full_optimiser_once_their_formats_are_known(monkeypatch):
+    """Only the general code has too many blocks for it."""
+    reads = " + ".join(f"read_imagef(in, at + {n})" for n in range(4))
+    given = Input(Language.OPENCL_C, f"{HEAD} write_imagef(out, at, {reads}); }}".encode(), "k.cl")
+    monkeypatch.setattr(passes, "_MOST_BLOCKS", 20)
+    module = program.read(given, Options(), {}, DEFAULT).module
+    _, template = program.lower(program.complete(module, DEFAULT))
+    fields = [ChannelOrder.RGBA, ChannelType.UNORM_INT8, *[None] * 5]
+    (kernel,) = parse(modes.bind(template, "k", [None, None, *fields, *fields])).kernels
+    opcodes = [made.opcode for made in kernel.instructions()]
+    assert (opcodes.count("load"), opcodes.count("store"), opcodes.count("phi")) == (4, 1, 0)

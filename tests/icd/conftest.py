@@ -33,7 +33,7 @@ def run(vendors, tmp_path_factory):
         ended = subprocess.run(
             command, cwd=elsewhere, env=environment, capture_output=True, text=True, timeout=300
         )
-        assert ended.returncode == status, ended.stdout + ended.stderr
+        assert status in (None, ended.returncode), ended.stdout + ended.stderr
         return ended
 
     return run

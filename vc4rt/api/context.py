@@ -64,13 +64,15 @@ async def open_context(
     kernel_timeout: float | None = 60.0,
     governor: Governor | None = None,
     on_error: Callable[[Error], object] | None = None,
+    check: bool | None = None,
     scheduler: Scheduler | None = None,
 ) -> AsyncIterator[Context]:
     """Open a device for the length of an ``async with`` block, whose end stops all its work.
 
     Give the arguments of `Platform`, or else the ``device`` of one. ``kernel_timeout`` bounds the
     device time of each launch that has no timeout of its own. ``on_error`` hears of each command
-    that fails by itself. ``scheduler`` is for `vc4rt.testing`.
+    that fails by itself. ``check`` turns check mode on or off, whatever ``VC4RT_CHECK`` says.
+    ``scheduler`` is for `vc4rt.testing`.
     """
     if not trio.lowlevel.in_trio_task():
         message = "vc4rt.open_context needs trio; under asyncio, use vc4rt.aio.open_context"
@@ -87,11 +89,12 @@ async def open_context(
         raise Error(ErrorCode.INVALID_VALUE, f"governor must be a vc4rt.Governor, not {governor!r}")
     if scheduler is None and supervision.supervisor:
         device, scheduler = supervision.supervisor.adopt(backend, plugins, profile, device)
+        check = supervision.supervisor.check if check is None else check
     scheduler = scheduler or Scheduler()
     found = device or await scheduler.offload(
         lambda: Platform(backend, plugins=plugins, profile=profile).device
     )
-    async with open_state(description_of(found), scheduler, governor, on_error) as state:
+    async with open_state(description_of(found), scheduler, governor, on_error, check) as state:
         context, system = Context(state, found, kernel_timeout), state.session.system
         system.notify(system.hook.vc4rt_context_opened)
         log.info("context_opened", context=system.id, device=found.name)

@@ -51,7 +51,7 @@ class CommandChecker:
         elif queue is not None:
             self._order.host_finished(queue, before)
 
-    @hookimpl(optionalhook=True)
+    @hookimpl
     def vc4rt_races_waived(self, allocation: int) -> None:
         self._races.waive(allocation)
 

@@ -40,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="DIR", help="save each result as DIR/NAME.npy")
     add("--timeout", type=float, default=60.0, metavar="SECONDS", help="default: %(default)g")
     add("--trace", type=Path, metavar="FILE", help="write a trace that Perfetto opens")
+    add("--check", action="store_true", help="look for races and bad accesses in the kernel")
     add("--profile", action="store_true", help="estimate each source line's cost on a Pi")
     add_backend_option(parser)
     programs.add_build_options(parser)
@@ -50,7 +51,10 @@ async def run(arguments: argparse.Namespace) -> None:
     given = programs.read_program(arguments.file)
     trace = vc4rt.Trace()
     async with vc4rt.open_context(
-        arguments.backend, plugins=[trace], profile=arguments.device_profile
+        arguments.backend,
+        plugins=[trace],
+        profile=arguments.device_profile,
+        check=arguments.check or None,
     ) as context:
         program = await _build(context, given, programs.build_options(arguments, arguments.file))
         kernel = program.kernel(programs.choose_kernel(program.kernel_names, arguments.kernel))

@@ -8,6 +8,8 @@ from vc4rt.actors.scheduler import Scheduler
 
 
 class Supervisor(Protocol):
+    check: Any  # for a context that does not say whether it wants check mode
+
     def adopt(
         self, backend: object, plugins: Any, profile: str | None, device: Any
     ) -> tuple[Any, Scheduler]:

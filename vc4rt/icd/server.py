@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import sys
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -12,6 +14,8 @@ from typing import Any, NamedTuple
 import trio
 
 from vc4rt import Platform
+from vc4rt.checking.source import users_line
+from vc4rt.core import check_mode
 from vc4rt.errors import Error, ErrorCode
 from vc4rt.icd import calls, host, parameters
 from vc4rt.icd.callbacks import Callbacks
@@ -20,6 +24,7 @@ from vc4rt.icd.handles import Handles
 from vc4rt.icd.shim import Call, Shim
 from vc4rt.icd.state import State
 from vc4rt.icd.table import ENTRIES
+from vc4rt.plugins.observations import CALLER, Origin
 
 _BURST = 64  # calls in a row, before the actors get a turn
 
@@ -65,6 +70,8 @@ class Server:
     def __init__(self, shim: Shim, state: State) -> None:
         self.shim, self.state = shim, state
         self._verbose = os.environ.get("VC4RT_ICD_DEBUG", "0") not in ("", "0")
+        self._quotes_callers = check_mode.is_wanted()
+        self._call_numbers = itertools.count(1)
         rows = [(entry.name, entry.kinds, calls.function_of(entry.name)) for entry in ENTRIES]
         rows.append(("exit", (), contexts.stop_work))
         self._handlers = [
@@ -80,6 +87,8 @@ class Server:
                 break
             entry, state.caller, *words = Call.from_address(call)[:]
             name, decode, function = self._handlers[entry]
+            if self._quotes_callers:
+                CALLER.set(self.origin_of(call))
             try:
                 result, status = function(*decode(words)) or 0, 0
             except Exception as failure:
@@ -98,6 +107,12 @@ class Server:
 
     def name_of(self, call: int) -> str:
         return self._handlers[Call.from_address(call)[0]].name
+
+    def origin_of(self, call: int) -> Origin:
+        """Ask once for each call. It is the caller's line of Python, or else the call's number."""
+        number, thread = next(self._call_numbers), Call.from_address(call)[1]
+        line = users_line(sys._current_frames().get(thread))
+        return line or Origin(f"call {number}, {self.name_of(call)}", 0)
 
     async def perform(self, call: int) -> tuple[int, int, bool]:
         """For the explorer, which answers it: the result, the status, and whether it waited."""

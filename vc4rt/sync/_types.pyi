@@ -413,6 +413,7 @@ def open_context(
     kernel_timeout: float | None = ...,
     governor: Governor | None = ...,
     on_error: Callable[[Error], object] | None = ...,
+    check: bool | None = ...,
     scheduler: Scheduler | None = ...,
 ) -> Context: ...
 def wait_for_events(events: Iterable[Event]) -> None: ...

@@ -58,6 +58,7 @@ class _RunOptions(TypedDict, total=False):
     kernel_timeout: float | None
     governor: Governor | None
     on_error: Callable[[Error], object] | None
+    check: bool | None
 
 
 class Options(_SearchOptions, _RunOptions, total=False):

@@ -6,8 +6,8 @@ from asyncio import CancelledError
 from dataclasses import dataclass
 
 from vc4rt.checking.quoting import quote
+from vc4rt.checking.source import raised_at
 from vc4rt.testing.errors import Kind, LeakError
-from vc4rt.testing.source import raised_at
 
 
 @dataclass(frozen=True)

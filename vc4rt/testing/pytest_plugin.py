@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from vc4rt.testing.apis import Api
     from vc4rt.testing.leaks import LeakCheck
 
-_MARKER, _FIXTURE = "vc4rt_explore", "vc4rt_context"
+_MARKER, _CHECK_MARKER, _FIXTURE = "vc4rt_explore", "vc4rt_check", "vc4rt_context"
 
 _BODY = pytest.StashKey[Callable[..., Any]]()
 _LEAK_CHECK: pytest.StashKey[LeakCheck] = pytest.StashKey()
@@ -27,10 +27,11 @@ _LOOP_SCOPES: Final = ("function", "class", "module", "package", "session")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("vc4rt", f"tests that are marked {_MARKER}")
+    group = parser.getgroup("vc4rt", f"tests that take {_FIXTURE}")
     group.addoption("--vc4rt-seed", type=int, metavar="N", help="explore from this seed")
     group.addoption("--vc4rt-runs", type=int, metavar="N", help="try this many schedules")
     group.addoption("--vc4rt-replay", metavar="SCHEDULE", help="run this one schedule")
+    group.addoption("--vc4rt-check", action="store_true", help="open each context in check mode")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -39,6 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
         f"{_MARKER}(**options): run this test on many schedules, each with a new "
         f"{_FIXTURE}. The options are those of vc4rt.testing.explore.",
     )
+    config.addinivalue_line("markers", f"{_CHECK_MARKER}: open {_FIXTURE} in check mode.")
     if config.pluginmanager.has_plugin("asyncio"):
         config.pluginmanager.register(_asyncio_fixtures(), "vc4rt-asyncio")
 
@@ -94,9 +96,14 @@ def _vc4rt_options(request: pytest.FixtureRequest) -> Iterator[dict[str, Any]]:
 
     stash = request.node.stash
     check = stash[_LEAK_CHECK] = LeakCheck(excused=in_fixture)
-    yield {"plugins": [check]}
+    yield {"plugins": [check], **_check_option(request.node)}
     if stash.get(_CHECK_AT_TEARDOWN, False):
         _fail_on_leak(check)
+
+
+def _check_option(item: pytest.Item) -> dict[str, bool]:
+    wanted = item.config.getoption("vc4rt_check") or item.get_closest_marker(_CHECK_MARKER)
+    return {"check": True} if wanted else {}
 
 
 @pytest.fixture
@@ -223,7 +230,7 @@ def _options(item: pytest.Function) -> dict[str, Any]:
     for name in ("seed", "runs"):
         if (value := item.config.getoption(f"vc4rt_{name}")) is not None:
             options[name] = value
-    return options
+    return options | _check_option(item)
 
 
 class _NoContextYet:

@@ -128,7 +128,8 @@ class ReusedPlatform(Platform):
         }
         self._shared = SimpleNamespace(**vars(real) | cached)
 
-    def _make_hooks(self) -> pluggy.HookRelay:
+    def _make_hooks(self, *more: object) -> pluggy.HookRelay:
+        assert not more  # the explorer does the work of check mode's add-on
         return cast(pluggy.HookRelay, self._shared)
 
 

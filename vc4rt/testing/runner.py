@@ -65,6 +65,7 @@ class Supervisor:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self.check = run.settings.context_options.get("check")
 
     def adopt(
         self, backend: object, plugins: Any, profile: str | None, device: Device | None

@@ -47,6 +47,8 @@ class _Link:
 class ControlledScheduler(Scheduler):
     """A step delivers a message, gives a task its turn, runs a job, or lets time pass."""
 
+    inspects = True
+
     def __init__(
         self, run: ExploredRun, environment: Environment, controller: TaskController
     ) -> None:

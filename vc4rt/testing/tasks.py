@@ -19,8 +19,8 @@ import outcome
 import trio
 from trio.lowlevel import Abort, Task, reschedule, wait_task_rescheduled
 
+from vc4rt.checking.source import is_library, is_ours, package_that_spawns, suspended_at, users_line
 from vc4rt.plugins.observations import Origin
-from vc4rt.testing.source import is_library, is_ours, package_that_spawns, suspended_at, users_line
 
 _ACTORS = ("device", "queue", "event")
 _HOSTS = ("scenario", "guest")  # tasks of ours that run the user's code

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 
 from vc4rt.compiler.backend import specialise
@@ -9,10 +10,12 @@ from vc4rt.compiler.job import Result, Specialisation
 from vc4rt.compiler.primitives import MODES
 from vc4rt.qpu.executable import Executable
 
+_TEMPLATE = re.compile(rf"^define .* !{re.escape(MODES)} !", re.MULTILINE)
+
 
 def run(job: Specialisation) -> Result:
     text = zlib.decompress(job.text).decode()
-    if f" !{MODES} " in text:
+    if _TEMPLATE.search(text):
         from vc4rt.compiler.frontend import modes  # which loads LLVM
 
         text = modes.bind(text, job.kernel, job.shape.values)

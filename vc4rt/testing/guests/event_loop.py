@@ -16,15 +16,15 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 from weakref import WeakValueDictionary
 
+from vc4rt.checking.source import is_library, package_that_spawns, suspended_at
 from vc4rt.plugins.observations import Origin
 from vc4rt.testing.engine import current_engine
 from vc4rt.testing.errors import ScenarioError
 from vc4rt.testing.guests.guest import Guest, here
-from vc4rt.testing.source import is_library, package_that_spawns, suspended_at
 
 
 class Numbered:
-    """Libraries keep tasks, futures and threads in sets, whose order would follow their addresses."""
+    """Libraries keep tasks, futures and threads in sets, whose order would go by address."""
 
     number: int
 

@@ -13,10 +13,10 @@ from typing import Protocol
 import trio
 
 from vc4rt.checking.quoting import quote
+from vc4rt.checking.source import in_debugger, users_line
 from vc4rt.plugins.observations import Origin
 from vc4rt.testing.engine import Engine
 from vc4rt.testing.errors import ScenarioError
-from vc4rt.testing.source import in_debugger, users_line
 from vc4rt.testing.tasks import Abandoned, ControlledTask
 
 _TURN_SECONDS = 30.0  # of real time

@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 import os
 import select
-import sys
 import threading
 import time
 from collections import deque
@@ -28,7 +27,6 @@ from vc4rt.plugins.observations import CALLER, Origin
 from vc4rt.testing.engine import Engine
 from vc4rt.testing.programs.journal import Journal, Orders
 from vc4rt.testing.schedule import Step
-from vc4rt.testing.source import users_line
 
 T = TypeVar("T")
 
@@ -50,7 +48,7 @@ class Host:
     def __init__(self, engine: Engine, server: Server, journal: Journal, orders: Orders) -> None:
         self._engine, self._server, self._journal, self._orders = engine, server, journal, orders
         self._threads: dict[int, _Thread] = {}
-        self._own_threads = self._calls = self._turns = self._callbacks_ended = 0
+        self._own_threads = self._turns = self._callbacks_ended = 0
         self._exiting = False
         self._wake = os.eventfd(0)  # rung by what is no call
 
@@ -110,7 +108,7 @@ class Host:
         try:
             while call := await self._next_call(thread):
                 thread.in_call = True
-                task.origin = self._origin(thread, call)
+                task.origin = self._server.origin_of(call)
                 await self._answer(call, task.origin)
                 thread.in_call, task.origin = False, None
         finally:
@@ -196,8 +194,3 @@ class Host:
         return len(self._threads) > 1 or any(
             session.system.has_tasks for session in open_sessions()
         )
-
-    def _origin(self, thread: _Thread, call: int) -> Origin:
-        self._calls += 1
-        line = users_line(sys._current_frames().get(thread.ident))
-        return line or Origin(f"call {self._calls}, {self._server.name_of(call)}", 0)

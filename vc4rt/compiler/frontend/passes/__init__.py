@@ -54,10 +54,10 @@ def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
         unrolling.limit_hints(parsed)
         barrier_loops.separate(parsed)
         module = native.from_model(parsed)
-    if any(sum(1 for _ in function.blocks) > _MOST_BLOCKS for function in module.functions):
-        # The time that these take is linear in a function's size.
-        text = _text_after(module, "sroa", "sccp", "simplify_cfg", "aggressive_dce")
-        reduce_strength = False
+    if _is_huge(module):  # the time that these take is linear in a function's size
+        _run(module, "sroa", "sccp", "simplify_cfg", "aggressive_dce")
+    if _is_huge(module):
+        text, reduce_strength = str(module), False
     else:
         text = _simplified(module)
         if "alloca" in text:  # here and below, a quick look that often saves parsing
@@ -70,6 +70,10 @@ def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
         module = native.from_model(parsed)
     # A QPU has no 32-bit multiply, so addresses are stepped through loops by adding.
     return _text_after(module, *last, *["loop_strength_reduce"] * reduce_strength)
+
+
+def _is_huge(module: llvm.ModuleRef) -> bool:
+    return any(sum(1 for _ in function.blocks) > _MOST_BLOCKS for function in module.functions)
 
 
 def inline(parsed: Module) -> llvm.ModuleRef:
