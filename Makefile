@@ -22,7 +22,7 @@ test-lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/python tools/lowest_versions.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install -q -c $(LOWEST)/constraints.txt -e '.[host-opencl]' \
-	    anyio hatchling hypothesis pytest pytest-trio pytest-xdist sniffio
+	    anyio fastapi hatchling httpx hypothesis pytest pytest-asyncio pytest-trio pytest-xdist sniffio
 	$(LOWEST)/bin/pytest -q -n auto $(LOWEST_TESTS)
 
 test-wheel: $(VENV)/.installed-dev

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 
+import anyio.to_thread
 import fastapi
 import httpx
 import numpy as np
@@ -222,6 +223,7 @@ def service(*, fixed):
 
 
 def test_an_asgi_client_drives_an_application_with_a_context_and_threads_of_its_own():
+    asyncio.run(anyio.to_thread.run_sync(int))  # leaves an idle thread in anyio's pool
     failure = failure_of(service(fixed=False))
     assert failure.kind == "race" and "filled = both[0].enqueue_fill" in str(failure)
     with pytest.raises(Failure) as again:

@@ -226,7 +226,7 @@ async def test_ended_scopes_leave_nothing_behind(rig, ctx):
                     rig.launch("fault")
         ctx.statistics()
         gc.collect()
-        return sum(type(each).__module__.startswith("vc4rt") for each in gc.get_objects())
+        return sum(str(type(each).__module__).startswith("vc4rt") for each in gc.get_objects())
 
     assert await requests() >= await requests() - 10
 

@@ -196,12 +196,15 @@ def fits(ctype, value):
 
 async def test_every_query_of_every_table_has_an_answer_of_its_type(ctx, program, queue, x):
     kernel, event = program.kernel("reverse"), await queue.run(program.kernel("add"), (x, 1), 4)
+    image, sampler = await ctx.create_image(np.zeros((2, 2), np.uint8)), ctx.create_sampler()
     askers = {
         queries.PLATFORM: ctx.platform.get_info,
         queries.DEVICE: ctx.device.get_info,
         queries.CONTEXT: ctx.get_info,
         queries.QUEUE: queue.get_info,
         queries.MEM: x.get_info,
+        queries.IMAGE: image.get_image_info,
+        queries.SAMPLER: sampler.get_info,
         queries.PROGRAM: program.get_info,
         queries.PROGRAM_BUILD: program.get_build_info,
         queries.KERNEL: kernel.get_info,

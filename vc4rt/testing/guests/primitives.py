@@ -10,11 +10,13 @@ import asyncio
 import itertools
 import math
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from vc4rt.testing.errors import ScenarioError
@@ -91,6 +93,15 @@ def _submit(guest: Guest, original: Any, pool: Any, /, *args: object, **options:
     return original(pool, *args, **options)
 
 
+def _own_anyio_pool() -> list[tuple[object, str, _Replacement]]:
+    """Newer anyio keeps one pool for the process, whose lock and threads are older than the run."""
+    kind = getattr(sys.modules.get("anyio._backends._asyncio"), "WorkerThreadPool", None)
+    if kind is None:
+        return []
+    pool = cache(kind)
+    return [(kind, "submit", lambda guest, original, _, *args: original(pool(), *args))]
+
+
 @contextmanager
 def patched(admit: Callable[[threading.Thread], Guest]) -> Iterator[None]:
     guests: dict[threading.Thread, Guest] = {}
@@ -136,6 +147,7 @@ def patched(admit: Callable[[threading.Thread], Guest]) -> Iterator[None]:
         (time, "sleep", _sleep),
         (asyncio, "new_event_loop", lambda guest, _: VirtualLoop(guest)),
         (asyncio.events, "new_event_loop", lambda guest, _: VirtualLoop(guest)),
+        *_own_anyio_pool(),
     ]
     patches: list[tuple[object, str, object]] = [
         (threading, "Lock", _Lock),
