@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import Future
+from types import SimpleNamespace
 
 import pytest
 from vc4rt_fake_thermal import FakeThermal
@@ -11,6 +13,7 @@ from vc4rt_fake_thermal import FakeThermal
 import vc4rt
 from tests.runtime.backend import PythonBackend
 from tests.runtime.rig import raises
+from vc4rt.plugins import report
 
 
 def add_ons(**options):
@@ -71,3 +74,16 @@ def test_the_report_adds_up_every_context_of_the_process():
         "Estimated on a Pi": ran.stdout.strip(),
         "Sizes (global/local)": "1024/auto (4), 16x1/8x1 (2)",
     }
+
+
+def test_a_wait_for_the_compiler_counts_once_as_build_time(monkeypatch):
+    clock = iter([10.0, 11.0, 13.0, 13.0])
+    monkeypatch.setattr(report, "time", SimpleNamespace(perf_counter=clock.__next__))
+    totals, compiled = report._Totals(), Future()
+    launch = SimpleNamespace(program=object(), kernel="k", global_size=(1,), local_size=None)
+    counters = SimpleNamespace(instructions=1, estimated_seconds=None)
+    job = SimpleNamespace(pending=compiled, counters=counters, close=lambda: None)
+    jobs = [report._TimedJob(job, launch, totals) for _ in range(2)]
+    compiled.set_result(None)
+    jobs[0].close()
+    assert "3,000 ms" in totals.render()

@@ -25,6 +25,7 @@ class _Program:
     """All the builds of one text with one set of options."""
 
     build_seconds: float = 0.0
+    waited_until: float = 0.0  # by launches, for the compiler
 
 
 @dataclass
@@ -74,11 +75,21 @@ class _Totals:
             program = self._built[id(built)] = self._programs.setdefault(key, _Program())
             program.build_seconds += seconds
 
+    def add_wait(self, launch: KernelLaunch, began: float) -> None:
+        """Launches may wait together, and then the time counts once."""
+        with self._lock:
+            program, now = self._program_of(launch), time.perf_counter()
+            program.build_seconds += now - max(began, program.waited_until)
+            program.waited_until = now
+
+    def _program_of(self, launch: KernelLaunch) -> _Program:
+        return self._built.setdefault(id(launch.program), _Program())
+
     def add_launch(self, launch: KernelLaunch, seconds: float, counters: Counters) -> None:
         sizes = (launch.global_size, launch.local_size or ("auto",))
         size = "/".join("x".join(map(str, each)) for each in sizes)
         with self._lock:
-            program = self._built.setdefault(id(launch.program), _Program())
+            program = self._program_of(launch)
             key = id(program), launch.kernel
             self._kernels.setdefault(key, _Kernel(launch.kernel, program))
             self._kernels[key].add(size, seconds, counters)
@@ -103,6 +114,9 @@ class _TimedJob:
     def __init__(self, job: Job, launch: KernelLaunch, totals: _Totals) -> None:
         self._job, self._launch, self._totals = job, launch, totals
         self._seconds = 0.0
+        if (pending := getattr(job, "pending", None)) and not pending.done():
+            began = time.perf_counter()
+            pending.add_done_callback(lambda _: totals.add_wait(launch, began))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._job, name)
