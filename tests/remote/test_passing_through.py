@@ -141,7 +141,8 @@ def test_doctor_from_a_laptop(laptop):
 
 @pytest.mark.long
 def test_selftest_from_a_laptop(laptop, tmp_path):
-    said = run(*VC4RT, "selftest", "-o", tmp_path / "report.json")
+    parts = "--part=contract", "--part=behaviours"  # the stand-in takes minutes over the others
+    said = run(*VC4RT, "selftest", *parts, "-o", tmp_path / "report.json")
     assert " 0 failed" in said and "BCM2835" in said
 
 

@@ -69,7 +69,7 @@ def benchmark(name: str, backend: object) -> dict[str, Any]:
                 "wall_ms": _ms(seconds),
             }
             slowness.append(1000 * (counters.measured_seconds or seconds) / estimates[code])
-        if min(slowness) > _HOPELESS:
+        if max(slowness) > _HOPELESS:
             break
     return figures
 
