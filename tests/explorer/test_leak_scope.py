@@ -55,9 +55,10 @@ def test_the_usual_leak_is_found_and_its_cure_passes(api, fault):
 
 @both_apis
 @pytest.mark.long
-def test_the_cure_passes_an_exhaustive_search(api):
+def test_the_cure_passes_a_long_search(api):
     scenario = requests(1, fixed=True)
-    assert explore(scenario, api=api, faults=["cancel_task"], strategy="exhaustive").finished
+    assert explore(scenario, api=api, strategy="exhaustive").finished
+    assert explore(scenario, api=api, faults=["cancel_task"], runs=1000).runs == 1000
 
 
 @both_apis

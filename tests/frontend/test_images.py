@@ -6,6 +6,7 @@ import pytest
 import vc4rt.sync
 from tests.frontend.producers import PRODUCERS, produce
 from vc4rt import BuildError
+from vc4rt.compiler import frontend
 from vc4rt.compiler.frontend import modes, passes, program
 from vc4rt.compiler.frontend.options import Options
 from vc4rt.compiler.job import Input, Language
@@ -108,6 +109,14 @@ def test_spir_1_2():
         queue, out = ctx.create_queue(), ctx.create_buffer(np.zeros(4, "f4"))
         queue.run(ctx.build(SPIR).kernel("k"), (ctx.create_image(np.float32([[3, 5]])), out), 1)
         assert queue.read(out).tolist() == [5, 0, 0, 1]
+
+
+def test_images_stay_in_registers_in_a_huge_kernel(monkeypatch):
+    monkeypatch.setattr(passes, "_MOST_BLOCKS", 0)
+    source = """kernel void k(image2d_t a, image2d_t b, global float4 *out) {
+        *out = read_imagef(a, (int2)0) + read_imagef(b, (int2)0);
+    }"""
+    assert "alloca" not in frontend.source_to_ir(source)
 
 
 def test_a_constant_table_keeps_its_place_when_the_format_is_bound(monkeypatch):

@@ -179,6 +179,7 @@ def test_images_and_samplers_as_arguments(cl, scene, create):
         (0, size, words(0), Code.INVALID_MEM_OBJECT),
         (0, size, words(scene.mem), Code.INVALID_MEM_OBJECT),
         (1, size, words(source), Code.INVALID_SAMPLER),
+        (1, size, None, Code.INVALID_SAMPLER),
         (1, size + 1, words(scene.sampler), Code.INVALID_ARG_SIZE),
         (2, size, words(source), Code.INVALID_ARG_VALUE),
         (0, size, words(source), 0),

@@ -59,7 +59,8 @@ def _value(state: State, parameter: Parameter, size: int, address: int) -> objec
             raise Error(ErrorCode.INVALID_ARG_VALUE, message)
         return Local(size)
     if parameter.image or parameter.sampler:
-        pointers.require(address, "arg_value", ErrorCode.INVALID_ARG_VALUE)
+        code = ErrorCode.INVALID_ARG_VALUE if parameter.image else ErrorCode.INVALID_SAMPLER
+        pointers.require(address, "arg_value", code)
         _check_size(parameter, size, pointers.POINTER_SIZE)
         (handle,) = pointers.words(address, 1, "arg_value")
         return state.handles.find(handle, Image if parameter.image else Sampler)

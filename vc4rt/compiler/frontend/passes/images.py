@@ -152,7 +152,9 @@ def _wrap(module: Module, body: Function) -> None:
         passed.append(value)
     kernel.arguments += (Argument(str(field.value), INT) for field in fields.values())
     editor.call(body, *passed)
-    editor.add_block(*editor.take(), Instruction("ret"))
+    # Inlining splits this block, and LLVM keeps in registers only what the first part allocates.
+    in_order = sorted(editor.take(), key=lambda made: made.opcode != "alloca")
+    editor.add_block(*in_order, Instruction("ret"))
     _describe(module, kernel, names, len(fields), modes)
 
 
