@@ -110,6 +110,19 @@ async def test_images_and_samplers_in_a_binary(pocl):
         assert (await queue.read(row))[:, 0].tolist() == [7, 1.5, 7]
 
 
+async def test_each_layer_of_a_1d_array_is_copied_in_and_out(pocl):
+    source = """kernel void k(image1d_array_t in, write_only image1d_array_t out) {
+        write_imagef(out, (int2)(1, 2), read_imagef(in, (int2)(0, 1)));
+    }"""
+    pixels = np.arange(24, dtype=np.float32).reshape(3, 2, 4)
+    async with vc4rt.open_context(pocl) as context:
+        images = [await context.create_image(pixels, type="image1d_array") for _ in range(2)]
+        queue = context.create_queue()
+        await queue.run((await context.build(source)).kernel("k"), images, 1)
+        pixels[2, 1] = pixels[1, 0]
+        assert (await queue.read(images[1])).tolist() == pixels.tolist()
+
+
 async def test_work_goes_on_once_a_cancelled_kernel_has_ended(pocl):
     source = "kernel void k(volatile global int *x, int n) { while (n--) ++*x; }"
     async with vc4rt.open_context(pocl) as context:

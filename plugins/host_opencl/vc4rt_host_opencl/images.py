@@ -6,6 +6,7 @@ copies each image in before the kernel, and copies back those that the kernel ma
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from vc4rt.images import FORMATS, ChannelOrder, ChannelType, ImageFormat, ImageLayout, ImageType
@@ -33,16 +34,14 @@ class StagedImage:
         self.written = False
         self._buffer = buffer
         self._is_view = layout.type is ImageType.IMAGE1D_BUFFER
-        self._region = _region(layout)
-        descriptor = cl.ImageDescriptor()
-        descriptor.image_type = int(layout.type)
-        descriptor.shape = (layout.width, layout.height, layout.depth)
-        descriptor.array_size = layout.depth if layout.type.is_array else 0
-        descriptor.pitches = (0, 0)
-        descriptor.num_mip_levels = descriptor.num_samples = 0
-        descriptor.buffer = buffer if self._is_view else None
-        format = cl.ImageFormat(*map(int, layout.format))
-        self.handle = cl.Image(context, cl.mem_flags.READ_WRITE, format, desc=descriptor)
+        self.handle = self._copied = _create(context, layout, buffer if self._is_view else None)
+        self._layers = range(0)
+        if layout.type is ImageType.IMAGE1D_ARRAY:
+            # NVIDIA's driver copies only the first layer from a buffer, but any from a 2D image.
+            self._layers = range(layout.depth)
+            layout = replace(layout, type=ImageType.IMAGE2D, height=layout.depth, depth=1)
+            self._copied = _create(context, layout, None)
+        self._region = layout.width, layout.height, layout.depth
 
     # PyOpenCL's public enqueue_copy takes none of the 1D types.
 
@@ -50,21 +49,36 @@ class StagedImage:
         """Also for an image that is only written, since the kernel may leave pixels as they are."""
         if not self._is_view:
             cl._enqueue_copy_buffer_to_image(
-                queue, self._buffer, self.handle, 0, _ORIGIN, self._region
+                queue, self._buffer, self._copied, 0, _ORIGIN, self._region
             )
+            self._copy_layers(queue, self._copied, self.handle)
 
     def copy_out(self, queue: Any) -> list[Any]:
         """Return the events of what this has enqueued."""
         if self._is_view or not self.written:
             return []
         return [
+            *self._copy_layers(queue, self.handle, self._copied),
             cl._enqueue_copy_image_to_buffer(
-                queue, self.handle, self._buffer, _ORIGIN, self._region, 0
-            )
+                queue, self._copied, self._buffer, _ORIGIN, self._region, 0
+            ),
+        ]
+
+    def _copy_layers(self, queue: Any, source: Any, target: Any) -> list[Any]:
+        row = self._region[0], 1, 1
+        return [
+            cl._enqueue_copy_image(queue, source, target, (0, layer, 0), (0, layer, 0), row)
+            for layer in self._layers
         ]
 
 
-def _region(layout: ImageLayout) -> tuple[int, int, int]:
-    if layout.type is ImageType.IMAGE1D_ARRAY:
-        return layout.width, layout.depth, 1
-    return layout.width, layout.height, layout.depth
+def _create(context: Any, layout: ImageLayout, buffer: Any) -> Any:
+    descriptor = cl.ImageDescriptor()
+    descriptor.image_type = int(layout.type)
+    descriptor.shape = (layout.width, layout.height, layout.depth)
+    descriptor.array_size = layout.depth if layout.type.is_array else 0
+    descriptor.pitches = (0, 0)
+    descriptor.num_mip_levels = descriptor.num_samples = 0
+    descriptor.buffer = buffer
+    format = cl.ImageFormat(*map(int, layout.format))
+    return cl.Image(context, cl.mem_flags.READ_WRITE, format, desc=descriptor)
