@@ -106,3 +106,18 @@ def test_a_word_that_one_work_item_writes_and_reads(check, test, work, strip):
         barrier(CLK_LOCAL_MEM_FENCE);
         out[128 + id] = seen;"""
     check(body, range(32), strip=strip)
+
+
+def test_a_table_that_one_work_item_copies_is_not_a_select_for_each_word(monkeypatch):
+    source = """kernel void k(global int *out, global const int16 *in, global const int *at) {
+        local int16 table[64];
+        if (get_local_id(0) == 0)
+            for (int i = 0; i < 64; i++) table[i] = in[i];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = ((local int *)table)[at[get_global_id(0)]];
+    }"""
+    made = specialise_here(monkeypatch)
+    data, at = np.arange(1024, dtype=np.int32) * 3, np.arange(ITEMS, dtype=np.int32) * 7
+    found, *_ = run(source, [np.zeros(ITEMS, np.int32), data, at], ITEMS, 32)
+    assert made[0].tile
+    np.testing.assert_array_equal(found, data[at])

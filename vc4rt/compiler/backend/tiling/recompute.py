@@ -13,9 +13,10 @@ import numpy as np
 from vc4rt.compiler.backend.ir import READ_ONLY, Value
 from vc4rt.compiler.backend.tiling.affine import Affine
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
-from vc4rt.compiler.backend.tiling.ir import ANYTHING, ARITHMETIC, Table, filled
+from vc4rt.compiler.backend.tiling.ir import ANYTHING, ARITHMETIC, Table, UnsuitableError, filled
 
 _LOAD_SIZE = 4  # operations
+_MOST_SELECTS = 128  # in one expression; each takes a pass over all the sources
 
 
 def can_recompute(b: TileBuilder, value: Value, room: int, loads: bool) -> bool:
@@ -56,6 +57,7 @@ class _Merge:
     def __init__(self, b: TileBuilder, constant: Callable[[Table], Value]) -> None:
         self._b, self._constant = b, constant
         self._done: dict[Hashable, Value] = {}
+        self._selects = 0
 
     def among(self, sources: Sequence[Value], which: Table, element: Table) -> Value:
         undefined = [n for n, source in enumerate(sources) if source is self._b.undef]
@@ -85,6 +87,9 @@ class _Merge:
             return first
         alike = np.array([self._shape(value) == self._shape(first) for value in values])[which]
         if not alike.all():
+            self._selects += 1
+            if self._selects > _MOST_SELECTS:
+                raise UnsuitableError("its writers have too little in common")
             parts = [
                 self.among(values, np.where(own, which, ANYTHING), element)
                 for own in (alike, ~alike)
