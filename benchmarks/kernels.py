@@ -72,7 +72,8 @@ def _workloads() -> Iterator[Figure]:
     name, worst = "Workloads, faster than the release", min(gains, key=gains.__getitem__)
     mean, note = geometric_mean(gains.values()), _general(geometric_mean(general_gains))
     yield Figure(f"{name}, geometric mean (estimate)", mean, "x", at_least=2, note=note)
-    yield Figure(f"{name}, worst (estimate)", gains[worst], "x", at_least=1, note=worst)
+    note = f"{worst}: {times[worst]:.4f} ms against {RELEASE['workloads'][worst]:.4f} ms"
+    yield Figure(f"{name}, worst (estimate)", gains[worst], "x", at_least=1, note=note)
     ratio = times["rgb_to_gray"] / (textbook.memory_floor(cases.make("rgb_to_gray", "full")) * 1e3)
     yield Figure("rgb_to_gray over its memory floor (estimate)", ratio, "x", at_most=2)
 
