@@ -63,7 +63,8 @@ class OnArm:
         installation.install(here)
         subprocess.run(["cc", source, "-o", here / "saxpy", "-lOpenCL", "-lm"], check=True)
         recording = os.environ | {"OCL_ICD_VENDORS": str(here), "VC4RT_RECORD": builds}
-        subprocess.run([here / "saxpy"], env=recording, check=True)
+        for program in (here / "saxpy", "clinfo"):  # which builds a kernel too
+            subprocess.run([program], env=recording, check=True)
 
         run("python3", "-P", "-m", "vc4rt", "icd", "install", "--dir", there)
         (loader,) = root.glob("usr/lib/*/libOpenCL.so")

@@ -27,11 +27,12 @@ _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 class Architecture(NamedTuple):
     qemu: str
     triplet: str
+    cpu: str  # a Pi's; qemu's default has pointer authentication, which is slow to emulate
 
 
 ARCHITECTURES = {
-    "armhf": Architecture("qemu-arm", "arm-linux-gnueabihf"),
-    "arm64": Architecture("qemu-aarch64", "aarch64-linux-gnu"),
+    "armhf": Architecture("qemu-arm", "arm-linux-gnueabihf", "cortex-a7"),
+    "arm64": Architecture("qemu-aarch64", "aarch64-linux-gnu", "cortex-a53"),
 }
 
 
@@ -108,7 +109,7 @@ def emulate(root: Path, architecture: Architecture) -> None:
         (libraries / f"lib{name}.so.3").symlink_to(f"{name}/lib{name}.so.3")
     python = (programs / "python3").resolve()
     real_python = str(python.rename(programs / "python3.elf"))
-    qemu = [architecture.qemu, "-L", str(root)]
+    qemu = [architecture.qemu, "-cpu", architecture.cpu, "-L", str(root)]
     zig = [sys.executable, "-m", "ziglang", "cc", "-target", f"{architecture.triplet}.{_GLIBC}"]
     scripts = {
         python: f'{shlex.join(qemu)} -0 "$0" {shlex.quote(real_python)}',  # $0 tells of a venv
