@@ -90,6 +90,15 @@ def beside_the_blocking_api():
         callback()
 
 
+def exit_behind_callbacks():
+    """PyOpenCL's threads release their events after the callbacks, while Python finalises."""
+    gate, done = cl.UserEvent(context), threading.Semaphore(0)
+    for _ in range(50):
+        cl.enqueue_marker(queue, [gate]).set_callback(0, lambda status: done.release())
+    gate.set_status(0)
+    assert all(done.acquire(timeout=60) for _ in range(50))
+
+
 def exit_in_flight():
     source = "__kernel void spin(volatile __global int *p) { while (*p != -1); }"
     kept.append(cl.enqueue_map_buffer(queue, cl.Buffer(context, 0, 4), 1, 0, 1, np.int32))

@@ -25,6 +25,7 @@ def test_the_workloads(host):
     [
         "wait_with_the_gil_held release_during_an_exception callback beside_the_blocking_api",
         "collect_on_the_trio_thread",
+        "exit_behind_callbacks",
         "exit_in_flight",
     ],
 )

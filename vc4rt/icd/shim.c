@@ -129,8 +129,17 @@ static PyThreadState *leave_python(void) {
     return running && running == own_state() ? release_gil() : NULL;
 }
 
+static void park(void *unused) {
+    for (;;) pause();
+}
+
+/* A Python that has begun to finalise ends a thread that asks for the GIL. That would unwind
+ * PyOpenCL's C++ destructors, and so abort the process. The thread waits for the exit instead. */
 static void return_to_python(PyThreadState *state) {
-    if (state) restore_gil(state);
+    if (!state) return;
+    pthread_cleanup_push(park, NULL);
+    restore_gil(state);
+    pthread_cleanup_pop(0);
 }
 
 static int32_t fall_back(const struct call *call, enum fallback fallback) {
