@@ -54,9 +54,9 @@ def optimise(module: llvm.ModuleRef, reduce_strength: bool) -> str:
         unrolling.limit_hints(parsed)
         barrier_loops.separate(parsed)
         module = native.from_model(parsed)
-    if _is_huge(module):  # the time that these take is linear in a function's size
+    if was_huge := _is_huge(module):  # the time that these take is linear in a function's size
         _run(module, "sroa", "sccp", "simplify_cfg", "aggressive_dce")
-    if _is_huge(module):
+    if was_huge and _is_huge(module):
         text, reduce_strength = str(module), False
     else:
         text = _simplified(module)
