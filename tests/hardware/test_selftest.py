@@ -88,6 +88,21 @@ def test_launches_back_to_back(monkeypatch):
     assert answer["launches"] == 20 and answer["median_ms"] > answer["median_measured_ms"] > 0
 
 
+@pytest.mark.parametrize(
+    ("slowdown", "dispatch_seconds", "sizes"),
+    [(1, 0, ["small", "large"]), (5, 0.02, ["small", "large"]), (100, 0, ["small"])],
+)
+def test_only_an_interpreter_is_spared_the_large_launches(
+    monkeypatch, slowdown, dispatch_seconds, sizes
+):
+    def launch(*arguments, real=timings._launch):
+        counters = real(*arguments).counters
+        return timings.Run(slowdown * counters.estimated_seconds + dispatch_seconds, counters)
+
+    monkeypatch.setattr(timings, "_launch", launch)
+    assert list(timings.benchmark("saxpy16", QpuSimulator("fast"))) == sizes
+
+
 def test_every_benchmark_kernel_is_timed():
     assert (*BENCHMARKS,) == cases.NAMES + textbook.NAMES
 

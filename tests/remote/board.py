@@ -16,10 +16,6 @@ if __name__ == "__main__":
 
     os.environ["VC4RT_BACKEND"] = "mailbox_hw"
     sockets.SERVICE_SOCKET = Path(os.environ.get("SERVICE_SOCKET", os.devnull + "/absent"))
-    if "selftest" in sys.argv:
-        from vc4rt.cli.selftest import timings
-
-        timings._HOPELESS = 1  # the stand-in would take hours over the large launches
     pi = StandIn(ZERO_W, pointer_bytes=4)
     vc4rt_mailbox_hw.MailboxHardware = partial(vc4rt_mailbox_hw.MailboxHardware, system=pi)
     status = main()

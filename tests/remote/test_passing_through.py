@@ -1,5 +1,6 @@
 """A program sees over the link what it would see on the server's own backend."""
 
+import json
 import subprocess
 import sys
 
@@ -141,9 +142,12 @@ def test_doctor_from_a_laptop(laptop):
 
 @pytest.mark.long
 def test_selftest_from_a_laptop(laptop, tmp_path):
-    parts = "--part=contract", "--part=behaviours"  # the stand-in takes minutes over the others
-    said = run(*VC4RT, "selftest", *parts, "-o", tmp_path / "report.json")
+    said = run(*VC4RT, "selftest", "-o", tmp_path / "report.json")
     assert " 0 failed" in said and "BCM2835" in said
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["timings"]["sobel"]["answer"]["small"]["specialised"]["measured_ms"] > 0
+    stopped = [name for name, probe in report["probes"].items() if probe["status"] != "answered"]
+    assert stopped == ["dma_without_the_mutex"]  # which the stand-in refuses
 
 
 @pytest.mark.long

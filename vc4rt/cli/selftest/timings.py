@@ -20,8 +20,7 @@ CODES = ("general", "specialised")
 LAUNCHES = 5000
 _MOST_SECONDS = 60.0  # for those launches
 _REPEATS, _WORTH_REPEATING = 3, 0.05  # seconds
-# A device that is this much slower than its estimate is an interpreter, and gets no large launch.
-_HOPELESS = 500
+_INTERPRETER_SLOWDOWN = 30
 
 
 class Run(NamedTuple):
@@ -54,11 +53,10 @@ def launches_back_to_back(backend: object) -> dict[str, Any]:
 def benchmark(name: str, backend: object) -> dict[str, Any]:
     """Return the figures of each run, by size and code."""
     figures: dict[str, Any] = {}
-    for size in ("small", "large"):
+    for size in ("small",) if _is_interpreter(backend) else ("small", "large"):
         case, estimates = case_of(name, size), stored.estimates()[name][size]
         numpy_seconds, expected = _time_numpy(case)
         figures[size] = {"numpy_ms": _ms(numpy_seconds)}
-        slowness = []
         for code in CODES:
             with open_rig(backend) as rig:
                 seconds, counters = run_case(rig, name, code, case, expected)
@@ -68,10 +66,17 @@ def benchmark(name: str, backend: object) -> dict[str, Any]:
                 "dispatches": counters.dispatches,
                 "wall_ms": _ms(seconds),
             }
-            slowness.append(1000 * (counters.measured_seconds or seconds) / estimates[code])
-        if max(slowness) > _HOPELESS:
-            break
     return figures
+
+
+def _is_interpreter(backend: object) -> bool:
+    """An interpreter, such as the checked engine, would take hours over the large launches."""
+    saxpy, part = BENCHMARKS["saxpy"], 8  # a small launch would only time the dispatch
+    case = saxpy.case(saxpy.large // part)
+    with open_rig(backend) as rig:
+        seconds, counters = run_case(rig, "saxpy", "general", case, case.numpy())
+    estimate: float = stored.estimates()["saxpy"]["large"]["general"] / part
+    return 1000 * (counters.measured_seconds or seconds) > _INTERPRETER_SLOWDOWN * estimate
 
 
 def case_of(name: str, size: str) -> Case:
