@@ -1,9 +1,10 @@
 """The nine kernels in `benchmarks/workloads/textbook` are written as for any other GPU, with large
 groups, local tiles, barriers and private arrays. A kernel's floor is the time for its operations at
-24 G a second, or for moving each buffer once at 1.12 GB/s, whichever is longer.
+24 G a second, or for moving each buffer once at 1.12 GB/s, whichever is longer. For scale,
+the published 28.3 ms of py-videocore's hand-written sgemm is 3.2 times its floor.
 
-The eleven workloads run at their `full` size. They are compared with the estimates for the release
-`676bc24`, which are kept in `benchmarks/workloads/release_baseline.json`.
+The eleven workloads run at their `full` size. They are compared with the estimates for the
+release, which are kept in `benchmarks/workloads/release_baseline.json`.
 
 Each kernel runs on the simulator as it does by default, and again with `VC4RT_SPECIALISE=never`,
 which gives its general code. The time to specialise is the only one here that is not an estimate.

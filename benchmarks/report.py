@@ -17,7 +17,8 @@ _INTRODUCTION = """\
 
 `make bench` writes this page. It runs each installed peer in the same run and checks every result.
 Nothing here has run on a real Raspberry Pi: times on a Pi are estimates of the
-[timing model](../internals/timing.md).
+[timing model](../internals/timing.md). "The release" is commit `676bc24`, which had no
+[specialised code](../guides/specialising.md).
 
 ```sh
 make bench                           # every section but oclgrind

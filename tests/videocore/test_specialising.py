@@ -225,7 +225,7 @@ async def test_a_failure_keeps_the_general_code_but_is_loud_in_tests(monkeypatch
         data = binary.dump(replace(binary.load((await ctx.build(SOURCE)).binary), text=text))
         with pytest.raises(vc4rt.Error):
             await reverse(ctx, await ctx.load(data))
-    monkeypatch.delenv("VC4RT_VERIFY")
+    monkeypatch.setenv("VC4RT_VERIFY", "0")
     caplog.clear()
     async with open_context() as ctx:
         program = await ctx.load(data)

@@ -98,7 +98,7 @@ class Specialiser:
                 with suppress(Exception):  # a broken log handler must not leave launches waiting
                     log.warning("specialising_failed", kernel=kernel, error=str(error))
         with self._lock:
-            if failure and os.environ.get("VC4RT_VERIFY"):
+            if failure and os.environ.get("VC4RT_VERIFY", "") not in ("", "0"):
                 compilation.result.set_exception(failure)
             else:
                 compilation.result.set_result(made)

@@ -14,11 +14,11 @@ Dump = Callable[[str, str], None]  # takes the name of a stage and its listing
 
 
 class Inspector:
-    """Does nothing unless it has a ``dump``, or ``VC4RT_VERIFY`` is set, as it is in the tests."""
+    """Does nothing unless it has a ``dump``, or ``VC4RT_VERIFY`` is on, as it is in the tests."""
 
     def __init__(self, dump: Dump | None = None) -> None:
         self._dump = dump
-        self._verifies = bool(dump or os.environ.get("VC4RT_VERIFY"))
+        self._verifies = bool(dump) or os.environ.get("VC4RT_VERIFY", "") not in ("", "0")
 
     def body(self, stage: str, body: list[ir.Node], *vocabulary: frozenset[str]) -> None:
         if self._dump:
