@@ -84,6 +84,28 @@ def test_a_missing_build_says_how_to_add_it(tmp_path, builds, carry_over):
     assert [program(f"/absent/{name}/include", sizes=(1,))[0] for name in "ab"] == [0, 2]
 
 
+def test_a_change_is_seen_in_a_header_whose_name_an_earlier_folder_has(tmp_path, carry_over):
+    first, second = headers(tmp_path / "first", 1), headers(tmp_path / "second", 2)
+    (second / "outer.h").write_text('#include "step.h"')
+    arguments = second, SOURCE.replace("step.h", "outer.h"), f'-DTIMES=1 -I "{first}"', (1,)
+    assert program(*arguments)[0] == 2
+    carry_over()
+    assert program(*arguments)[0] == 2
+    headers(second, 3)
+    with pytest.raises(vc4rt.BuildError, match="no build of"):
+        program(*arguments)
+
+
+def test_a_relative_path_outlasts_a_change_of_directory(tmp_path, carry_over, monkeypatch):
+    monkeypatch.setenv("VC4RT_RECORD", "wandering.builds")
+    folders = [headers(tmp_path / name, step) for step, name in enumerate("ab")]
+    for folder in folders:
+        monkeypatch.chdir(folder)
+        program(folder, sizes=(1,))
+    carry_over(folders[0] / "wandering.builds")
+    assert [program(folder, sizes=(1,))[0] for folder in folders] == [0, 2]
+
+
 def test_objects_are_compiled_and_linked(builds, carry_over):
     def link():
         with vc4rt.sync.open_context("qpu_sim") as ctx:

@@ -7,10 +7,11 @@ processes can record at once and a board reads only what it needs.
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,8 +51,7 @@ def is_replaying() -> bool:
 
 def add_build(job: Job, data: bytes, log: str, included: Iterable[str]) -> None:
     folders = job.options.include_directories
-    names = sorted({_name_of(path, folders) for path in included})
-    fingerprints = {name: _fingerprint(name, folders) for name in names}
+    fingerprints = _fingerprints(list(included), folders)
     row = _key(job), json.dumps(folders), json.dumps(fingerprints), json.dumps(log), data
     with _open(RECORD) as database:
         database.execute("REPLACE INTO builds VALUES (?, ?, ?, ?, ?)", row)
@@ -79,7 +79,10 @@ def find_build(job: Job) -> tuple[bytes, str] | None:
     rows.sort(key=lambda row: -_common_ending(row[0], json.dumps(folders)))
     for recorded_folders, included, log, data in rows:
         alike = _last_names(json.loads(recorded_folders)) == _last_names(folders)
-        found = [(_fingerprint(name, folders), was) for name, was in json.loads(included).items()]
+        found = [
+            (_fingerprint(_files_named(name, folders)[: (was or "").count(" ") + 1]), was)
+            for name, was in json.loads(included).items()
+        ]
         if all(now == was or (now is None and alike) for now, was in found):
             return data, json.loads(log)
     return None
@@ -109,10 +112,10 @@ def _open(variable: str) -> Iterator[sqlite3.Connection]:
     """One transaction."""
     import sqlite3
 
-    path, writes = Path(os.environ[variable]), variable == RECORD
+    path, writes = _anchored(os.environ[variable]), variable == RECORD
     try:
         (path.parent if writes else path).stat()  # SQLite would not say what is missing
-        uri = f"{path.absolute().as_uri()}?mode={'rwc' if writes else 'ro'}"
+        uri = f"{path.as_uri()}?mode={'rwc' if writes else 'ro'}"
         with closing(sqlite3.connect(uri, timeout=_BUSY_SECONDS, uri=True)) as database, database:
             database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             if writes and not path.stat().st_size:
@@ -126,6 +129,12 @@ def _open(variable: str) -> Iterator[sqlite3.Connection]:
     except (OSError, ValueError, sqlite3.Error) as cause:
         reason = cause.strerror if isinstance(cause, OSError) else cause
         raise Error(ErrorCode.INVALID_VALUE, f"{variable} names {path}: {reason}") from None
+
+
+@functools.cache
+def _anchored(path: str) -> Path:
+    """A program that changes its working directory must go on with the same file."""
+    return Path(path).absolute()
 
 
 def _key(job: Job) -> str:
@@ -153,9 +162,27 @@ def _name_of(path: str, folders: Iterable[str]) -> str:
     return next((str(Path(path).relative_to(folder)) for folder in around), path)
 
 
-def _fingerprint(name: str, folders: Iterable[str]) -> str | None:
+def _fingerprints(included: Sequence[str], folders: Sequence[str]) -> dict[str, str | None]:
+    """A header can include its neighbour, though an earlier folder has a file of that name.
+
+    So each name stands for all its files, up to the last one that was included.
+    """
+    used, fingerprints = {Path(path).resolve() for path in included}, {}
+    for name in sorted({_name_of(path, folders) for path in included}):
+        files = _files_named(name, folders)
+        while files[1:] and files[-1] not in used:
+            files.pop()
+        fingerprints[name] = _fingerprint(files)
+    return fingerprints
+
+
+def _files_named(name: str, folders: Iterable[str]) -> list[Path]:
     paths = (Path(folder, name) for folder in (*folders, "."))
-    return next((digest(_plain(path.read_bytes())) for path in paths if path.is_file()), None)
+    return list(dict.fromkeys(path.resolve() for path in paths if path.is_file()))
+
+
+def _fingerprint(files: Iterable[Path]) -> str | None:
+    return " ".join(digest(_plain(path.read_bytes())) for path in files) or None
 
 
 def _common_ending(a: str, b: str) -> int:
