@@ -79,6 +79,30 @@ def test_runs_code_and_leaves_nothing_behind(name):
     assert pi.leftovers() == NOTHING
 
 
+def test_idle_contexts_give_up_their_spare_blocks(pi):
+    busy, *idle = contexts = [Context(pi) for _ in range(8)]
+    for context in idle:
+        context.allocate(64).free()
+    size = 44 << 20
+    assert busy.allocate(size).size == size
+    assert idle[0].store(7) == 7
+    for context in contexts:
+        context.close()
+    assert pi.leftovers() == NOTHING
+
+
+def test_the_pool_in_use_is_reported_though_a_better_one_has_appeared():
+    pi = StandIn(root=True, cma=128 << 20)
+    pi.nodes["/dev/vcsm-cma"] = errno.ENOENT
+    context = Context(pi)
+    before = context.backend.chip()
+    pi.nodes["/dev/vcsm-cma"] = 0
+    assert context.backend.chip() == before
+    assert any("gpu_mem, through" in each.message for each in context.backend.vc4rt_diagnose())
+    context.close()
+    assert context.backend.chip().memory_bytes == 128 << 20 != before.memory_bytes
+
+
 def test_root_prefers_cma_unless_told():
     pi = StandIn(root=True)
     for route, handles in [(None, 0), ("mailbox", 1)]:

@@ -30,7 +30,7 @@ class MailboxHardware(VideoCoreBackend):
     def chip(self) -> Chip:
         with (
             board.ask_firmware(self._system) as firmware,
-            closing(open_pool(self._system, firmware, self._route)) as pool,
+            closing(open_pool(self._system, firmware, self._next_route())) as pool,
         ):
             megahertz = firmware.value_of(Tag.MAX_CLOCK_RATE, V3D_CLOCK) // 1_000_000
             name = f"VideoCore IV ({board.soc(firmware)})"
@@ -62,4 +62,8 @@ class MailboxHardware(VideoCoreBackend):
 
     @hookimpl
     def vc4rt_diagnose(self) -> list[Finding]:
-        return list(diagnose(self._system, self._route))
+        return list(diagnose(self._system, self._next_route()))
+
+    def _next_route(self) -> Route | None:
+        """A new context shares the pool of those that are open."""
+        return Gpu.route_in_use(self._system) or self._route

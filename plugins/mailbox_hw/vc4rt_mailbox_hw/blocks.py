@@ -98,6 +98,7 @@ def _pieces(start: int, size: int) -> Iterator[tuple[int, int]]:
 class Pool(Protocol):
     """Where blocks come from."""
 
+    route: Route
     name: str
     size: int
     how_to_grow: str
@@ -114,6 +115,7 @@ class Pool(Protocol):
 class CmaPool:
     """The kernel's contiguous memory. It needs no root, and a dead process gives it back."""
 
+    route: Route = "cma"
     name = f"the kernel's CMA pool, through {_VCSM}"
 
     def __init__(self, system: System) -> None:
@@ -167,6 +169,7 @@ class CmaPool:
 class MailboxPool:
     """The firmware's share of the RAM, mapped through /dev/mem. What is not freed stays lost."""
 
+    route: Route = "mailbox"
     name = "the firmware's gpu_mem, through /dev/mem"
     how_to_grow = f"raise gpu_mem in {board.CONFIG} and reboot"
 

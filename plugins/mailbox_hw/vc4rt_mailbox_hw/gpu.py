@@ -16,6 +16,7 @@ import numpy as np
 from vc4rt import log
 from vc4rt.errors import DeviceLostError, Error, ErrorCode
 from vc4rt.qpu.isa import QPUS
+from vc4rt.remote.sockets import SERVICE_SOCKET
 from vc4rt.videocore.machine import Dispatch
 from vc4rt_mailbox_hw import board, roll_call
 from vc4rt_mailbox_hw.blocks import PAGE_BYTES, Route, open_pool
@@ -29,6 +30,10 @@ _RESETS = 2  # a reply that comes after Linux gave up can spoil the next call, s
 _RESET_PAUSE = 0.05
 _POLL_SECONDS = 0.0001
 _FLUSH_CACHES = 0
+_HOW_TO_SHARE = (
+    "wait for it to end (sudo fuser -v /dev/vcio names it), or let `vc4rt serve` hold the GPU and "
+    f"set VC4RT_BACKEND=remote VC4RT_REMOTE=unix://{SERVICE_SOCKET}"
+)
 
 # The control page holds the list of programs to start, and all that the probe needs.
 _STREAMS_AT, _RESULT_AT, _CODE_AT = 128, 1024, 2048
@@ -54,8 +59,7 @@ class Gpu:
             try:
                 self._firmware.lock()
             except BlockingIOError:
-                cure = "wait for it to end (sudo fuser -v /dev/vcio names it)"
-                raise board.Obstacle("another process is using the GPU", cure) from None
+                raise board.Obstacle("another process is using the GPU", _HOW_TO_SHARE) from None
             self._pool = open_pool(system, self._firmware, route)
             undo.callback(self._pool.close)
             control = self._pool.take(PAGE_BYTES)
@@ -74,11 +78,16 @@ class Gpu:
             try:
                 if not gpu._working:
                     gpu._start()
-                heap = Heap(gpu._pool)
+                heap = Heap(gpu._pool, gpu._trim_any)
                 gpu._heaps.add(heap)
                 return gpu, heap
             finally:
                 gpu._close_if_unused()
+
+    @staticmethod
+    def route_in_use(system: System) -> Route | None:
+        gpu = _claimed.get(system)
+        return gpu._pool.route if gpu else None
 
     def detach(self, heap: Heap) -> None:
         with _lock:
@@ -195,6 +204,9 @@ class Gpu:
         deadline = time.monotonic() + limit_ms / 1000
         started = self._execute(base + _CODE_AT, streams, limit_ms) is not None
         return started and _arrives(all_answered, deadline)
+
+    def _trim_any(self) -> bool:
+        return any(heap.trim() for heap in self._heaps.copy())
 
     def _close_if_unused(self) -> None:
         """A GPU with a runaway QPU stays claimed, and its memory allocated, to the very end."""

@@ -44,8 +44,9 @@ class HardwareMemory:
 
 
 class Heap:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, trim_any: Callable[[], bool]) -> None:
         self._pool = pool
+        self._trim_any = trim_any  # trims one of the heaps that share the pool, if it can
         self._lock = threading.RLock()
         self._blocks: dict[Block, Allocator] = {}
         self.frozen = False  # a runaway QPU may still store here, so nothing may be reused
@@ -63,14 +64,26 @@ class Heap:
         with self._lock:
             self._release(list(self._blocks))
 
+    def trim(self) -> bool:
+        """Give back the empty blocks, and return whether there were any."""
+        if not self._lock.acquire(blocking=False):  # two heaps may be trimming each other
+            return False
+        try:
+            self._release(empty := [] if self.frozen else self._empty_blocks())
+            return bool(empty)
+        finally:
+            self._lock.release()
+
     def _grow(self, size: int) -> Block:
         self._release(self._empty_blocks())  # too small, and their room may be needed
         needed = align(size, PAGE_BYTES)
-        if needed <= self._pool.size:
+        while needed <= self._pool.size:
             for attempt in dict.fromkeys((max(needed, BLOCK_BYTES), needed)):
                 if block := self._pool.take(attempt):
                     self._blocks[block] = Allocator(block.address, block.size)
                     return block
+            if not self._trim_any():
+                break
         free = self._pool.free_bytes() + sum(a.free_bytes for a in self._blocks.values())
         raise Error(
             ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE,
