@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -15,7 +16,8 @@ import trio
 from vc4rt_remote import Remote
 
 import vc4rt
-from tests.remote.rig import COUNT, SPIN, serving, until
+import vc4rt.sync
+from tests.remote.rig import COUNT, SPIN, VC4RT, serving, until
 from vc4rt.remote import frames, sockets
 
 
@@ -49,6 +51,7 @@ async def test_killing_the_server_fails_each_pending_event(transport, ssh):
 @contextmanager
 def stalled(served):
     served.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, served.process.pid, os.WSTOPPED)  # its threads stop a moment later
     try:
         yield
     finally:
@@ -129,6 +132,16 @@ ctx.create_queue().enqueue_kernel(ctx.build({SPIN!r}).kernel("spin"), (ctx.creat
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0 and "device_lost" not in done.stderr, done.stderr
+
+
+def test_what_ssh_said_at_login_is_not_blamed_later(ssh, monkeypatch):
+    command = shlex.join([*map(str, VC4RT), "serve", "--stdio"])
+    monkeypatch.setenv("VC4RT_REMOTE_COMMAND", f"echo Welcome >&2; {command}")
+    with serving() as served, vc4rt.sync.open_context(Remote(f"ssh://pi{served.path}")) as ctx:
+        served.process.kill()
+        served.process.wait()
+        with pytest.raises(vc4rt.DeviceLostError, match="is broken: the server has closed it"):
+            ctx.create_queue().read(ctx.create_buffer(8))
 
 
 def test_ssh_outlives_ctrl_c_and_ends_once_nothing_uses_it(ssh, simulator):

@@ -65,10 +65,14 @@ def diagnose(name: str) -> list[Finding]:
 
 def _compiler() -> Finding:
     if not compiler.available():
-        cure = "run `vc4rt compile` on another machine, and load its binary here"
+        cure = (
+            "on another machine, drive this one with VC4RT_REMOTE=ssh://HOST, record the "
+            "program's builds with VC4RT_RECORD, or run `vc4rt compile`"
+        )
         if struct.calcsize("P") == 8:
             cure = f"{_REINSTALL}; or {cure}"
-        return Finding("warning", "there is no compiler, so only ready binaries run", cure)
+        message = "there is no compiler, so only ready binaries and recorded builds run"
+        return Finding("warning", message, cure)
     source = ProgramInput("source", b"__kernel void k(__global int *p) { *p = 1; }")
     try:
         with progress("checking the compiler"):

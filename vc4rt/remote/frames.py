@@ -15,6 +15,8 @@ import msgpack
 import numpy as np
 
 PROTOCOL = 1
+RELEASE = metadata.version("vc4rt")  # read once: pip may upgrade the files under a running server
+SAME_RELEASE = "install the same release on both, and restart the server"
 MAX_GREETING_BYTES = 200
 MAX_REQUEST_BYTES = 256 << 10  # of a message; its objects can take fifty times as much
 MAX_REPLY_BYTES = 64 << 20
@@ -39,7 +41,7 @@ class Frame(NamedTuple):
 
 
 def greeting() -> bytes:
-    return f"vc4rt {metadata.version('vc4rt')} protocol {PROTOCOL}\n".encode()
+    return f"vc4rt {RELEASE} protocol {PROTOCOL}\n".encode()
 
 
 def check_greeting(line: bytes, peer: str) -> str:
@@ -50,8 +52,7 @@ def check_greeting(line: bytes, peer: str) -> str:
     if protocol != PROTOCOL:
         raise ProtocolError(
             f"the {peer} is vc4rt {release} with protocol {protocol}, and this is "
-            f"vc4rt {metadata.version('vc4rt')} with protocol {PROTOCOL}; "
-            "install the same release on both"
+            f"vc4rt {RELEASE} with protocol {PROTOCOL}; {SAME_RELEASE}"
         )
     return release
 

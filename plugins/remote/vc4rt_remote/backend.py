@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import closing
 from dataclasses import replace
-from importlib import metadata
 
 from vc4rt.errors import Error
 from vc4rt.images import ImageFormat, ImageType
@@ -18,7 +17,7 @@ from vc4rt.plugins.contracts import (
 )
 from vc4rt.plugins.hookspecs import hookimpl
 from vc4rt.profiles import DEFAULT, Profile
-from vc4rt.remote import values
+from vc4rt.remote import frames, values
 from vc4rt.signature import BinaryType
 from vc4rt.videocore import program as videocore
 from vc4rt.videocore.description import Chip, describe
@@ -111,12 +110,12 @@ class Remote:
         findings = []
         try:
             link = self._shared.connected()
-            theirs, ours = link.transport.release, metadata.version("vc4rt")
+            theirs, ours = link.transport.release, frames.RELEASE
             trip = f"a round trip takes {link.round_trip * 1e3:.2g} ms"
             findings.append(Finding("ok", f"{link.address.url} has vc4rt {theirs}, and {trip}"))
             if theirs != ours:
                 message = f"this machine has vc4rt {ours}"
-                findings.append(Finding("warning", message, "install the same release on both"))
+                findings.append(Finding("warning", message, frames.SAME_RELEASE))
             if there := [Finding(*each) for each in link.result(link.request("diagnose"))]:
                 return findings + there
             name = self.vc4rt_describe_device(DEFAULT)["NAME"]

@@ -37,6 +37,7 @@ class Transport:
     def __init__(self, address: Address) -> None:
         self._ssh: subprocess.Popen[bytes] | None = None
         self._resources = ExitStack()
+        self._said_at_login = 0  # bytes of banners and warnings, which explain no later failure
         try:
             if isinstance(address.way, Path):
                 self.stream = self._resources.enter_context(sockets.connect(address.way))
@@ -44,6 +45,8 @@ class Transport:
                 self._start_ssh(address.way)
             self.stream.setblocking(False)
             self.release = self._greet(_LOGIN_SECONDS if self._ssh else address.timeout)
+            if self._ssh:
+                self._said_at_login = os.fstat(self._errors.fileno()).st_size
         except BaseException as cause:
             reason = self._explain(cause)
             self.close()
@@ -57,7 +60,7 @@ class Transport:
         if self._ssh is None:
             return ""
         descriptor = self._errors.fileno()
-        start = max(os.fstat(descriptor).st_size - _SHOWN_BYTES, 0)
+        start = max(os.fstat(descriptor).st_size - _SHOWN_BYTES, self._said_at_login)
         text = os.pread(descriptor, _SHOWN_BYTES, start).decode(errors="replace")
         return "; ".join(filter(None, map(str.strip, text.splitlines())))
 
