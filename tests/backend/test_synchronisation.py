@@ -1,10 +1,11 @@
-"""Work-items that signal each other through memory, with no barrier between them."""
+"""Work-items that signal each other through memory, where no barrier orders them."""
 
 import numpy as np
 import pytest
 
 import vc4rt
-from tests.backend.rig import build, run
+from tests.backend.rig import build, launch, run
+from vc4rt.cli import main
 from vc4rt.qpu import binary
 from vc4rt.qpu.disassembler import disassemble
 
@@ -115,3 +116,42 @@ def test_a_loop_of_atomics_that_waits_for_nothing_still_fills_the_lanes():
         for (int i = get_global_id(0); i < n; i += get_global_size(0)) x[i] = atomic_inc(bins);
     }"""
     assert not binary.load(build(source)).kernels[0].cooperative
+
+
+CHAINED_SCAN = """kernel void k(volatile global uint *total, global uint *spare) {
+    local uint relay;
+    uint group = get_group_id(0), first = !get_local_id(0), before;
+    do {
+        if (first) RELAY = POLL;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        before = RELAY;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    } while (!before);
+    if (first) atomic_xchg(&total[group + 1], before + 1);
+}"""
+TOTALS = np.uint32([1] + [0] * 128)
+
+
+@pytest.mark.parametrize("relay", ["relay", "spare[group]"])
+@pytest.mark.parametrize(
+    "poll", ["atomic_or(&total[group], 0)", "atomic_add(&total[group], 0)", "total[group]"]
+)
+def test_one_work_item_may_poll_for_its_whole_group(relay, poll):
+    source = CHAINED_SCAN.replace("RELAY", relay).replace("POLL", poll)
+    totals, _ = run(source, [TOTALS, TOTALS * 0], 128 * 64, 64, "fast", timeout=20)
+    assert totals.tolist() == list(range(1, 130))
+
+
+async def test_a_stored_version_may_wait_too(tmp_path):
+    source, output = tmp_path / "scan.cl", tmp_path / "scan.bin"
+    source.write_text(CHAINED_SCAN.replace("RELAY", "relay").replace("POLL", "total[group]"))
+    assert not main(["compile", str(source), "-o", str(output), "--specialise", "local=8"])
+    async with vc4rt.open_context("qpu_sim") as ctx:
+        kernel = (await ctx.load(output.read_bytes())).kernel("k")
+        _, (totals, _) = await launch(ctx, kernel, [TOTALS, TOTALS * 0], 128 * 8, 8, timeout=20)
+    assert totals.tolist() == list(range(1, 130))
+
+
+def test_a_group_that_draws_jobs_from_a_counter_can_still_be_specialised():
+    source = CHAINED_SCAN.replace("RELAY", "relay").replace("POLL", "atomic_inc(total) > 99")
+    assert binary.load(build(source)).kernels[0].hints

@@ -73,7 +73,7 @@ def specialise(
     constants = ConstantData(module)
     lowering = KernelLowering(module, constants, chosen, None)
     described = _signature(lowering, profile)
-    if not lowering.uses_printf and (
+    if not (lowering.uses_printf or lowering.waiting_loops) and (
         tiled := compile_tiles(lowering, described, shape, Inspector(dump))
     ):
         return tiled

@@ -57,7 +57,7 @@ class KernelLowering:
         callees = {made.detail for made in kernel.instructions() if made.opcode == "call"}
         spaces = {access.pointer.type.space for access in self.accesses.all}
         self.uses_barriers = "barrier" in callees
-        self.waiting_loops = waiting_loops(kernel, self.flow, self.uses_barriers)
+        self.waiting_loops = waiting_loops(kernel, self.flow, self.accesses, self.uses_barriers)
         self.cooperative = bool(
             self.uses_barriers or AddressSpace.LOCAL in spaces or self.waiting_loops
         )
