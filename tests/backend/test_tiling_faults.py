@@ -121,3 +121,16 @@ def test_a_table_that_one_work_item_copies_is_not_a_select_for_each_word(monkeyp
     found, *_ = run(source, [np.zeros(ITEMS, np.int32), data, at], ITEMS, 32)
     assert made[0].tile
     np.testing.assert_array_equal(found, data[at])
+
+
+@pytest.mark.parametrize("place", ["y * width + x", "x * width + y"])
+def test_an_atomic_on_each_pixel(place, monkeypatch):
+    source = f"""kernel void k(global int *out, global const int *in, int width) {{
+        int x = get_global_id(0), y = get_global_id(1);
+        atomic_add(&out[{place}], in[y * width + x]);
+    }}"""
+    made = specialise_here(monkeypatch)
+    data = np.arange(128 * 128, dtype=np.int32).reshape(128, 128)
+    found, *_ = run(source, [np.ones_like(data), data, 128], (128, 128), (8, 8), "fast")
+    assert made[0].tile
+    np.testing.assert_array_equal(found.reshape(128, 128), 1 + (data.T, data)[place[0] == "y"])

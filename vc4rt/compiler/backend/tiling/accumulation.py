@@ -44,9 +44,11 @@ def find_totals(b: TileBuilder, body: list[Node], first_free: int) -> list[Total
         buffers = [atom for atom, _ in b.form(own[0].args[0]).terms if atom.op == "uniform"]
         if others or claim.reach & OWN_MEMORY or not used.isdisjoint(own) or len(buffers) != 1:
             continue
+        take_back = b.mark()  # the offsets may be built from values that the body has dropped
         offsets = [b("sub", atomic.args[0], buffers[0]) for atomic in own]
         low, high = min(b.range(o)[0] for o in offsets), max(b.range(o)[1] for o in offsets)
         low, aligned = low & -4, all(b.alignment(offset) >= 4 for offset in offsets)
+        take_back()
         end = start + (high & -4) + 4 - low
         if len(kinds) == 1 and kinds <= NEUTRAL.keys() and aligned and end - lowest <= _MOST_BYTES:
             local = LocalAccess(start, end, 4, kinds.pop())
