@@ -1,5 +1,6 @@
 """Each tiling pass by itself, on a few lines of tile IR."""
 
+import itertools
 import random
 from contextlib import contextmanager
 
@@ -274,3 +275,11 @@ def test_ordering_finishes_one_vector_before_it_starts_the_next(b):
     order(legal)
     ir.verify(legal)
     assert pressure.estimate(legal, set()) < 40 < before
+
+
+@pytest.mark.parametrize("op", ir.FOLD)
+def test_tables_fold_as_single_words_do(op):
+    words = [0, 1, 31, 32, 0xFFFFFF, ir.SIGN - 1, ir.SIGN, ir.WORD]
+    rows = list(itertools.product(words, repeat=ir.FOLD[op].__code__.co_argcount))
+    folded = FOLD_TABLES[op](*np.array(rows).T) & ir.WORD
+    assert folded.tolist() == [ir.FOLD[op](*row) & ir.WORD for row in rows]

@@ -37,7 +37,7 @@ FOLD_TABLES: dict[str, Callable[..., Numbers]] = FOLD | {
     "ror": lambda a, b: a >> b % 32 | a << (32 - b) % 32,
     "min": lambda a, b: np.minimum(as_signed(a), as_signed(b)),
     "max": lambda a, b: np.maximum(as_signed(a), as_signed(b)),
-    "clz": lambda a: 32 - np.frexp(a)[1],
+    "clz": lambda a: 32 - np.frexp(a)[1].astype(np.int64),
     "mul": lambda a, b: as_signed(a) * as_signed(b),
     "udiv": lambda a, b: a // np.maximum(b, 1),
     "urem": lambda a, b: a % np.maximum(b, 1),
