@@ -23,7 +23,10 @@ LATE_WORK = {
     "any length": "for (int i = 0; i < n; i++) x = x * 5 + (x >> 3);",
     "counted": "for (int i = 0; i < 300; i++) x = x * 5 + (x >> 3);",
     "scattered": "spare[x * 77 % 9973] = 1; spare[x * x % 9973] = 1;",
-    "barriers": "for (int i = 0; i < n / 50; i++) { x += i; barrier(CLK_GLOBAL_MEM_FENCE); }",
+    "barriers": """for (int i = 0; i < n; i++) {
+        x = x * 5 + (x >> 3);
+        if (i % 32 == 0) barrier(CLK_GLOBAL_MEM_FENCE);
+    }""",
 }
 QUICK = {("any length", "never"), ("any length", "always"), ("scattered", "never")}
 
