@@ -47,6 +47,16 @@ def test_a_shared_function_gives_what_an_inlined_one_does(name):
     np.testing.assert_array_equal(shared.ravel(), evaluate(call, np.float32, *inputs))
 
 
+@pytest.mark.parametrize("mode", ["never", "always"])
+def test_a_loop_in_a_shared_function_meters_its_caller(mode, monkeypatch):
+    """Otherwise the loop's charges would go to a register that the caller uses."""
+    monkeypatch.setenv("VC4RT_SPECIALISE", mode)
+    x = np.float32(np.random.default_rng(0).uniform(1, 1e9, (400, 8)))
+    np.testing.assert_array_equal(
+        evaluate("fmod(a, b)", np.float32, x, x * 0 + 7), np.fmod(x, np.float32(7))
+    )
+
+
 def test_calls_keep_live_values_under_masks_and_across_barriers():
     source = """kernel void test(global float16 *x) {
         local float turn[40];

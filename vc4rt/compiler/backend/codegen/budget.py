@@ -59,8 +59,9 @@ def needs_meter(body: list[ir.Node]) -> bool:
         match node:
             case ir.Batches():
                 return True
-            case ir.Value(attr=ir.Subroutine() as callee) if needs_meter(callee.body):
-                return True
+            case ir.Value(args=[ir.Value(attr=ir.Subroutine() as callee), *_]):
+                if needs_meter(callee.body):
+                    return True
             case ir.Loop() if not unit_counter(node):
                 if not trips(node) or any(isinstance(n, ir.Guard) for n in ir.walk(node.body)):
                     return True
@@ -95,6 +96,7 @@ def price(ops: list[Op], routines: Mapping[Label, float], metered: bool) -> Pric
 
     total, _ = stretch(0, len(ops))
     if charges:
+        assert metered, "a loop has no bound, but the budget's register is not reserved"
         ops = [each for i, op in enumerate(ops) for each in (*_charge(charges.get(i, 0), op), op)]
     return Priced(ops, total)
 
