@@ -13,7 +13,7 @@ from vc4rt.compiler.backend.ir import Guard, Loop, Value
 class Variable(NamedTuple):
     """Something that control flow changes. Until it is set it is undefined, or false if a mask."""
 
-    kind: Literal["waiting", "phi", "kept", "word"]
+    kind: Literal["waiting", "phi", "kept", "result", "word"]
     name: str
     part: int = 0
     bits: int = 32

@@ -18,6 +18,7 @@ from vc4rt.compiler.backend.lowering.lanes import Lanes, Variable, waiting
 from vc4rt.compiler.backend.tiling import ranges
 from vc4rt.compiler.backend.tiling.builder import TileBuilder
 from vc4rt.compiler.backend.tiling.induction import LoopAnalysis, Trips
+from vc4rt.compiler.backend.tiling.ir import LEAVES
 from vc4rt.compiler.llvm.flow import Flow, Loop, Node
 from vc4rt.compiler.llvm.module import Block, Instruction
 from vc4rt.signature import AddressSpace
@@ -93,6 +94,11 @@ class TileControl(ControlFlow):
         self._lowered = 0  # instructions so far
         self._rolled: set[Loop] = set()
         self._traits: dict[Node, tuple[int, bool, bool]] = {}
+        self._outliving: dict[Loop, dict[str, None]] = {loop: {} for loop in flow.loops}
+        for name, _, user in self._uses():
+            if name in flow.defined_in and not self._is_kept_for(name, user):
+                for loop in flow.loops_left(flow.defined_in[name], user):
+                    self._outliving[loop][name] = None
         self.chances = Chances()
 
     # Branches
@@ -145,14 +151,30 @@ class TileControl(ControlFlow):
     # Loops
 
     def _run_loop(self, loop: Loop, mask: Value, header_masks: list[Value]) -> None:
-        lanes = self._lanes
         if len(loop.headers) > 1:
-            with lanes.skipping_unless(mask):
+            with self._skipping_unless(mask, loop):
                 super()._run_loop(loop, mask, header_masks)
             return
         if not self._unroll(loop, mask, self._analyse(loop)):
             self._roll(loop, mask)
         self._forget_phis(loop.headers[0])
+
+    @contextmanager
+    def _skipping_unless(self, mask: Value, loop: Loop) -> Iterator[None]:
+        """Guard a loop alone. What later blocks use of its values comes out through the guard."""
+        lanes = self._lanes
+        with lanes.skipping_unless(mask):
+            yield
+            results = {
+                Variable("result", name, part): limb
+                for name in self._outliving[loop]
+                for part, limb in enumerate(self._values.get(name, ()))
+                if limb.op not in LEAVES
+            }
+            lanes.variables.update(results)
+        for key in results:
+            self._values[key.name] = limbs = list(self._values[key.name])
+            limbs[key.part] = lanes.take(key)
 
     def _analyse(self, loop: Loop) -> LoopAnalysis:
         self.block, value = loop.headers[0], self._instructions.value
@@ -243,7 +265,7 @@ class TileControl(ControlFlow):
             changed += [waiting(name)] * (name in exits)
             for phi in self._flow.blocks[name].phis:
                 changed += variables_of("phi", phi.name, phi.type)
-        with lanes.skipping_unless(entry_mask):
+        with self._skipping_unless(entry_mask, loop):
             mask, left_earlier = lanes.within(entry_mask), [lanes.get(waiting(e)) for e in exits]
             dynamic, static = b.split_mask(mask)
             with lanes.repeating(changed) as repeat:
