@@ -124,3 +124,14 @@ def test_a_spoilt_report_fails_the_launch(monkeypatch):
     monkeypatch.setattr(rig.machine, "advance", lambda _: rig.machine.ram.fill(9) or True)
     with pytest.raises(vc4rt.Error, match="report was overwritten"):
         job.advance(1)
+
+
+@pytest.mark.parametrize("mode", ["never", "always"])
+async def test_a_loop_in_a_shared_function_spends_the_budget(mode, monkeypatch):
+    monkeypatch.setenv("VC4RT_SPECIALISE", mode)
+    set_budget(monkeypatch, 0.001)
+    source = "kernel void k(global float8 *x) { x += get_global_id(0); *x = fmod(*x, 7.0f); }"
+    x = np.float32(np.random.default_rng(0).uniform(1, 1e30, 8 * 1600))
+    async with vc4rt.open_context(Unpausable()) as ctx:
+        event, (out,) = await launch(ctx, (await ctx.build(source)).kernel("k"), [x], 1600)
+    assert np.array_equal(out, np.fmod(x, np.float32(7))) and len(event.counters.activities) > 2
